@@ -1,0 +1,1 @@
+"""splatbench: a benchmark harness for 3D Gaussian segmentation."""

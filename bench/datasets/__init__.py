@@ -1,0 +1,1 @@
+"""Layouts on disk, read as captures and their truth."""

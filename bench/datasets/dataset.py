@@ -1,0 +1,67 @@
+"""What a dataset offers. Each kind of truth is a protocol of its own, so a scoring rule can ask for the one it needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from bench.config import Scale
+from bench.scene.capture import Capture
+from bench.scene.view import Mask
+
+
+class Dataset(Protocol):
+    """Opening one is cheap: scenes are read one at a time, and truth without images or cameras."""
+
+    def scene_names(self) -> list[str]: ...
+
+    def capture(self, scene: str) -> Capture:
+        """The posed images, checked without being decoded. Raises InputError if they cannot be used."""
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledFrame:
+    view: str
+    """The name of the view that it labels."""
+    masks: Mapping[str, Mask]
+    """The visible pixels of each text query, on the image as it is stored."""
+    kinds: Mapping[str, Scale] = field(default_factory=dict)
+    """Whether a query names a whole or a part, where the labels say so."""
+    boxes: Mapping[str, Float[np.ndarray, "boxes 4"]] = field(default_factory=dict)
+    """(x0, y0, x1, y1) of each instance of a query, edges included."""
+
+
+@runtime_checkable
+class HasLabelledFrames(Protocol):
+    def labelled_frames(self, scene: str) -> list[LabelledFrame]:
+        """In capture order; none if the scene has no labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The true segmentation of a whole view."""
+
+    labels: Int[np.ndarray, "3 height width"]
+    """Indices into `names` at whole, part and subpart scale; -1 is nothing. An undivided thing keeps its index."""
+    names: tuple[str, ...]
+
+
+@runtime_checkable
+class HasSegments(Protocol):
+    def segments(self, scene: str, view: str) -> Segments: ...
+
+
+@dataclass(frozen=True, eq=False)
+class PointTruth:
+    classes: Int[np.ndarray, "points"] | Int[np.ndarray, "points labels"]
+    """Indices into `class_names`, in the order of the capture's points; -1 is ignored. ScanNet++ has several a point."""
+    class_names: tuple[str, ...]
+    instances: Int[np.ndarray, "points"] | None = None
+    """-1 where a point is unannotated; None if the files hold no instances."""
+
+
+@runtime_checkable
+class HasPointTruth(Protocol):
+    def point_truth(self, scene: str) -> PointTruth: ...

@@ -1,0 +1,1 @@
+"""The Method protocol and the methods behind it."""

@@ -1,0 +1,1 @@
+"""All that uses the truth on purpose."""

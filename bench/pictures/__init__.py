@@ -1,0 +1,1 @@
+"""Arrays as overlays, feature maps and contact sheets."""

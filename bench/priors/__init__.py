@@ -1,0 +1,1 @@
+"""What 2D models say of the views: masks, embeddings and object trees."""

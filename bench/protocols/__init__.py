@@ -1,0 +1,1 @@
+"""Named, versioned scoring rules: what is asked, against which truth, averaged how."""

@@ -1,0 +1,1 @@
+"""Cameras, views, point clouds, Gaussians and their file formats."""

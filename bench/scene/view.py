@@ -1,0 +1,39 @@
+"""A posed image."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, UInt8
+
+from bench.scene.camera import Camera
+
+Image = UInt8[np.ndarray, "height width 3"]
+Mask = Bool[np.ndarray, "height width"]
+
+
+class Photo(Protocol):
+    """Where a view's pixels come from. Nothing is decoded until it is asked for."""
+
+    def read(self) -> Image:
+        """RGB, free of lens distortion."""
+
+    def rectify(self, mask: Mask) -> Mask:
+        """Move a mask that was drawn on the stored image as `read` moves that image's pixels."""
+
+    def fingerprint(self) -> str:
+        """A hash that changes whenever `read` would return something else."""
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str
+    """The image's name without its extension, unique within its capture."""
+    camera: Camera
+    photo: Photo
+
+    def image(self, camera: Camera | None = None) -> Image:
+        """The pixels, at the size of `camera` if a resized one is given."""
+        camera = camera or self.camera
+        return cv2.resize(self.photo.read(), (camera.width, camera.height), interpolation=cv2.INTER_AREA)

@@ -1,0 +1,1 @@
+"""Rasterising, fitting and blend weights of 3D Gaussians."""

@@ -1,0 +1,1 @@
+"""The stage cache, atomic writes and stage costs."""
