@@ -1,4 +1,4 @@
-"""What a dataset offers. Each kind of truth is a protocol of its own, so a scoring rule can ask for the one it needs."""
+"""What a dataset offers. Each kind of truth is its own protocol, so a scoring rule can ask for the one it needs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -56,7 +56,7 @@ class HasSegments(Protocol):
 @dataclass(frozen=True, eq=False)
 class PointTruth:
     classes: Int[np.ndarray, "points"] | Int[np.ndarray, "points labels"]
-    """Indices into `class_names`, in the order of the capture's points; -1 is ignored. ScanNet++ has several a point."""
+    """Indices into `class_names`, in the order of the capture's points; -1 is ignored. ScanNet++ has several."""
     class_names: tuple[str, ...]
     instances: Int[np.ndarray, "points"] | None = None
     """-1 where a point is unannotated; None if the files hold no instances."""
