@@ -50,7 +50,7 @@ class TracedPhoto:
     @cached_property
     def _rendering(self) -> tuple[Image, Int[np.ndarray, "height width"]]:
         shape = self.camera.height, self.camera.width
-        centres = np.stack(np.indices(shape)[::-1], axis=-1) + 0.5
+        centres = np.indices(shape)[::-1].transpose(1, 2, 0) + 0.5
         solids, _, colours = self.sample(centres.reshape(-1, 2))
         solids, image = solids.reshape(shape), colours.reshape(*shape, 3)
 

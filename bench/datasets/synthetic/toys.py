@@ -103,11 +103,12 @@ def _duck() -> Thing:
 
 
 def _snowman() -> Thing:
-    carrot, red = (1.0, 0.45, 0.1), (0.8, 0.15, 0.3)
+    # A black hat would vanish from a crop on black.
+    carrot, red, slate = (1.0, 0.45, 0.1), (0.8, 0.15, 0.3), (0.27, 0.29, 0.45)
     snow = [ball(_WHITE, (0, 0, 0.31), 0.35), ball(_WHITE, (0, 0, 0.78), 0.24)]
     coals = [(-0.085, -0.21, 0.84), (0.085, -0.21, 0.84), (0, -0.31, 0.46), (0, -0.345, 0.31)]
     body = [*snow, *(ball(_BLACK, at, 0.035) for at in coals), ellipsoid(carrot, (0, -0.26, 0.77), (0.04, 0.15, 0.04))]
-    hat = [cone(_BLACK, (0.97, 0.99), (0.2, 0.2)), cone(_BLACK, (0.99, 1.2), (0.13, 0.14))]
+    hat = [cone(slate, (0.97, 0.99), (0.2, 0.2)), cone(slate, (0.99, 1.2), (0.13, 0.14))]
     scarf = Thing("snowman scarf", [ring(red, (0, 0, 0.6), 0.21, 0.13)])
     return Thing("snowman", [Thing("snowman body", body, is_query=False), Thing("snowman hat", hat), scarf])
 

@@ -4,7 +4,7 @@ Every compiled function that `trace` calls lives here, because numba's cache not
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -16,6 +16,9 @@ FLOOR = -1
 _TOUCH = 1e-4
 """The distance that counts as a hit: a hundredth of a pixel."""
 _MAX_STEPS = 200
+
+_Record = Any
+"""One row of `solids.packed`, whose fields compiled code reads as attributes."""
 
 _compiled = njit(cache=True, nogil=True, error_model="numpy")
 
@@ -52,16 +55,16 @@ def _trace(solids: np.ndarray, origin: Vector, directions: Float[np.ndarray, "3 
                     lengths[ray], nearest[ray] = length, index
 
     positions, normals = np.empty((len(lengths), 3)), np.empty((len(lengths), 3))
-    for ray, index in enumerate(nearest):
+    for ray, hit in enumerate(nearest):
         position = _along(origin, (xs[ray], ys[ray], zs[ray]), lengths[ray])
-        normal = (0.0, 0.0, 1.0) if index == FLOOR else _normal(solids[index], position)
+        normal = (0.0, 0.0, 1.0) if hit == FLOOR else _normal(solids[hit], position)
         for axis in range(3):
             positions[ray, axis], normals[ray, axis] = position[axis], normal[axis]
     return nearest, positions, normals
 
 
 @_compiled
-def _march(solid: np.record, start: Vector, direction: Vector, limit: float) -> float:
+def _march(solid: _Record, start: Vector, direction: Vector, limit: float) -> float:
     """How far a ray goes, in the solid's own frame, before it meets the solid; infinite if not within `limit`."""
     length = 0.0
     for axis in range(3):
@@ -78,7 +81,7 @@ def _march(solid: np.record, start: Vector, direction: Vector, limit: float) -> 
 
 
 @_compiled
-def _distance(solid: np.record, point: Vector) -> float:
+def _distance(solid: _Record, point: Vector) -> float:
     """The signed distance, or a lower bound on it, from a point in the solid's own frame."""
     x, y, z = point
     a, b, c = solid.size[0], solid.size[1], solid.size[2]
@@ -103,7 +106,7 @@ def _distance(solid: np.record, point: Vector) -> float:
 
 
 @_compiled
-def _normal(solid: np.record, position: Vector) -> Vector:
+def _normal(solid: _Record, position: Vector) -> Vector:
     point = _in_axes(solid, _from_centre(solid, position))
     here = _distance(solid, point)
     slope = (
@@ -115,12 +118,12 @@ def _normal(solid: np.record, position: Vector) -> Vector:
 
 
 @_compiled
-def _from_centre(solid: np.record, point: Vector) -> Vector:
+def _from_centre(solid: _Record, point: Vector) -> Vector:
     return point[0] - solid.centre[0], point[1] - solid.centre[1], point[2] - solid.centre[2]
 
 
 @_compiled
-def _in_axes(solid: np.record, vector: Vector) -> Vector:
+def _in_axes(solid: _Record, vector: Vector) -> Vector:
     return _dot(solid.axes[0], vector), _dot(solid.axes[1], vector), _dot(solid.axes[2], vector)
 
 
