@@ -1,0 +1,114 @@
+"""Image files. Pixels are taken as they are stored: like COLMAP, we ignore EXIF orientation."""
+
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from bench.errors import InputError, abridged
+from bench.scene.view import Image, Mask
+from bench.store.digest import digest, file_digest
+
+if TYPE_CHECKING:
+    from bench.scene.lens import Lens
+
+Size = tuple[int, int]
+"""Width and height."""
+
+
+@dataclass(frozen=True)
+class PhotoFile:
+    path: Path
+    lens: "Lens | None" = None
+
+    def read(self) -> Image:
+        with _opened(self.path) as image:
+            pixels = _rgb(image)
+        return self.lens.undistort(pixels, cv2.INTER_LINEAR) if self.lens else pixels
+
+    def rectify(self, mask: Mask) -> Mask:
+        return self.lens.undistort(mask.astype(np.uint8), cv2.INTER_NEAREST).astype(bool) if self.lens else mask
+
+    def fingerprint(self) -> str:
+        return digest(file_digest(self.path), self.lens)
+
+
+def image_size(path: Path) -> Size:
+    """From the header alone."""
+    with _opened(path) as image:
+        return image.size
+
+
+def check_images(images: Iterable[tuple[Path, Size]]) -> None:
+    """Raise one InputError unless every image is present, whole and of the size that its camera has."""
+    expected = dict(images)
+    if missing := [path for path in expected if not path.is_file()]:
+        raise InputError(
+            f"{len(missing)} of {len(expected)} images are missing: {abridged(missing, 3)}. "
+            "Put them there, or remove their cameras from the capture."
+        )
+    with ThreadPoolExecutor() as pool:
+        faults = {
+            path: fault for path, fault in zip(expected, pool.map(_fault, expected.items()), strict=True) if fault
+        }
+    if faults:
+        first, *others = faults
+        rest = f" Also unusable: {abridged(path.name for path in others)}." if others else ""
+        raise InputError(faults[first] + rest)
+
+
+def _fault(entry: tuple[Path, Size]) -> str | None:
+    path, expected = entry
+    try:
+        with _opened(path) as image:
+            if image.size != expected:
+                return _size_message(path, image.size, expected)
+            if image.format == "PNG":
+                image.verify()
+            else:
+                image.draft("L", (1, 1))  # A JPEG has no checksum, but is quick to decode at an eighth of its size.
+                image.load()
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _size_message(path: Path, actual: Size, expected: Size) -> str:
+    if actual == expected[::-1]:
+        advice = (
+            "The likely cause is EXIF orientation, which is ignored here as it is in COLMAP. "
+            "Save the image with its pixels turned the way they were when the poses were computed."
+        )
+    else:
+        advice = "Use the images that the poses were computed from, or rescale the camera to match."
+    return f"{path} is {actual[0]}x{actual[1]} pixels, but its camera is {expected[0]}x{expected[1]}. {advice}"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[PIL.Image.Image]:
+    try:
+        # Named formats only: Pillow hands some others, such as PostScript, to outside programs.
+        with PIL.Image.open(path, formats=("JPEG", "PNG", "TIFF", "WEBP", "BMP", "PPM")) as image:
+            yield image
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. Put it there, or remove its camera from the capture.") from None
+    except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not an image ({error}). Copy it again, or save it as JPEG or PNG."
+        ) from error
+
+
+def _rgb(image: PIL.Image.Image) -> Image:
+    if image.mode == "F":
+        raise ValueError("its pixels are floating-point numbers, whose range is unknown")
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip instead of scaling.
+        image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.array(image.convert("RGB"))
