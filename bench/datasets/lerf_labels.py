@@ -68,7 +68,7 @@ def read_labels(path: Path) -> LabelledFrame:
 
 
 def _filled(polygons: list[_Polygon], info: _Info) -> Mask:
-    """As LangSplat fills them: vertices truncated, outlines included, and one at a time so that overlaps stay filled."""
+    """As LangSplat fills them: vertices truncated, outlines included, one at a time so that overlaps stay filled."""
     mask = np.zeros((info.height, info.width), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(mask, [np.array(polygon.segmentation).astype(np.int32)], 1)

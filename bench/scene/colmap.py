@@ -1,11 +1,13 @@
 """Captures posed by COLMAP: images/ beside sparse/ or sparse/0/."""
 
+import math
 import os
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pycolmap
+from jaxtyping import Float
 
 from bench.errors import InputError
 from bench.scene.assemble import assemble_views
@@ -16,7 +18,6 @@ from bench.scene.lens import Lens
 from bench.scene.photos import PhotoFile
 from bench.scene.ply import read_points
 from bench.scene.points import PointCloud
-from bench.scene.poses import rigid_rotation
 
 
 def read_colmap(folder: Path, cameras: Path) -> Capture:
@@ -27,14 +28,23 @@ def read_colmap(folder: Path, cameras: Path) -> Capture:
     for image in model.images.values():
         name = os.fsdecode(unquote_to_bytes(image.name)).replace("\\", "/")
         lens = _lens(cameras, image.camera)
-        pose = np.vstack([image.cam_from_world().matrix(), [0, 0, 0, 1]])
-        if not np.isfinite(pose).all() or rigid_rotation(pose[:3, :3]) is None:
+        pose = _matrix(image.cam_from_world())
+        if pose is None:
             raise InputError(f"The pose of {name} in {cameras.with_stem('images')} is damaged. Export the model again.")
         (fx, _, cx), (_, fy, cy), _ = image.camera.calibration_matrix().tolist()
         camera = Camera(image.camera.width, image.camera.height, fx, fy, cx, cy, pose)
         shots.append((camera, PhotoFile(images / name, lens)))
     views = assemble_views(cameras.with_stem("images"), images, shots)
     return Capture(folder.resolve().name, views, _points(cameras.with_stem("points3D"), model))
+
+
+def _matrix(pose: pycolmap.Rigid3d) -> Float[np.ndarray, "4 4"] | None:
+    """None unless the quaternion has unit length up to rounding: pycolmap makes a matrix of any four numbers."""
+    length = math.hypot(*pose.rotation.quat)
+    if not (math.isclose(length, 1, abs_tol=0.01) and np.isfinite(pose.translation).all()):
+        return None
+    exact = pycolmap.Rigid3d(pycolmap.Rotation3d(pose.rotation.quat / length), pose.translation)
+    return np.vstack([exact.matrix(), [0, 0, 0, 1]])
 
 
 def _lens(path: Path, camera: pycolmap.Camera) -> Lens | None:

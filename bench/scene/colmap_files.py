@@ -103,7 +103,10 @@ def _text_copy(path: Path) -> bytes:
     lines = list(_text_records(path.stem, text))
     promised = re.search(r"^# Number of \w+: (\d+)", text, re.MULTILINE)
     if promised and int(promised[1]) != len(lines):
-        raise ValueError(f"it holds {len(lines)} records, but its header says '{promised[0]}'")
+        raise InputError(
+            f"{path} holds {len(lines)} records, but its header says '{promised[0]}'. "
+            "If it is truncated, copy it again; if it was edited, correct or delete that line."
+        )
     return "".join(lines).encode()
 
 

@@ -1,9 +1,11 @@
 """Image files. Pixels are taken as they are stored: like COLMAP, we ignore EXIF orientation."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +50,7 @@ def image_size(path: Path) -> Size:
 def check_images(images: Iterable[tuple[Path, Size]]) -> None:
     """Raise one InputError unless every image is present, whole and of the size that its camera has."""
     expected = dict(images)
-    if missing := [path for path in expected if not path.is_file()]:
+    if missing := list(filterfalse(os.path.isfile, expected)):
         raise InputError(
             f"{len(missing)} of {len(expected)} images are missing: {abridged(missing, 3)}. "
             "Put them there, or remove their cameras from the capture."
