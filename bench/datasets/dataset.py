@@ -55,11 +55,26 @@ class HasSegments(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class PointTruth:
-    classes: Int[np.ndarray, "points"] | Int[np.ndarray, "points labels"]
-    """Indices into `class_names`, in the order of the capture's points; -1 is ignored. ScanNet++ has several."""
+    classes: Int[np.ndarray, "points"]
+    """Indices into `class_names`, in the order of the capture's points; -1 is ignored."""
     class_names: tuple[str, ...]
     instances: Int[np.ndarray, "points"] | None = None
-    """-1 where a point is unannotated; None if the files hold no instances."""
+    """Objects of classes off the list have ids too. -1 is unannotated; None if the files hold no instances."""
+    class_ids: tuple[int, ...] | None = None
+    """What the benchmark's submission files call each class; None if they use its index."""
+    stuff: frozenset[int] = frozenset()
+    """The classes that instance benchmarks leave out, such as wall and floor."""
+    groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Sets of classes that get a mean of their own, such as ScanNet200's head, common and tail."""
+    all_classes: Int[np.ndarray, "points labels"] | None = None
+    """Where objects overlap (ScanNet++), every class of each point, padded with -1."""
+    masked: Int[np.ndarray, "masked"] | None = None
+    """The points that the official scorer leaves out (ScanNet++); None if the files hold no such list."""
+
+    @property
+    def things(self) -> tuple[int, ...]:
+        """The classes whose instances are scored."""
+        return tuple(index for index in range(len(self.class_names)) if index not in self.stuff)
 
 
 @runtime_checkable

@@ -1,0 +1,1 @@
+"""What the datasets of scanned rooms have in common."""
