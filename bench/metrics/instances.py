@@ -1,0 +1,157 @@
+"""Average precision of 3D instances, by ScanNet's rules, which ScanNet++ and Pointcept share.
+
+`match_instances` reduces a scene to a small tally and `instance_scores` pools the tallies. Each predicted mask is
+read once, as a histogram over the true instances, and let go.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from bench.metrics.semantic import mean_of_scored
+
+# Comparisons are strict, so the rounding errors of this very expression decide an IoU that lies on a threshold.
+THRESHOLDS = np.append(np.arange(0.5, 0.95, 0.05), 0.25)
+MIN_POINTS = 100
+
+
+class PredictedInstance(NamedTuple):
+    points: Int[np.ndarray, "members"]
+    """Distinct indices of the points inside it."""
+    label: int
+    """Its class index."""
+    score: float
+
+
+class ClassMatches(TypedDict):
+    """One class in one scene, as plain JSON."""
+
+    label: int
+    instances: int
+    """True instances that are large enough to count."""
+    hits: list[list[float]]
+    """The scores of the true positives, at each of `THRESHOLDS`."""
+    false_alarms: list[list[float]]
+
+
+@dataclass(frozen=True, eq=False)
+class InstanceScores:
+    ap: Float[np.ndarray, "classes thresholds"]
+    """At each of `THRESHOLDS`; NaN for a class without a true instance."""
+
+    def per_class(self) -> dict[str, Float[np.ndarray, "classes"]]:
+        return {"map": self.ap[:, :-1].mean(axis=1), "ap50": self.ap[:, 0], "ap25": self.ap[:, -1]}
+
+    def means(self) -> dict[str, float]:
+        return {name: mean_of_scored(values) for name, values in self.per_class().items()}
+
+
+class _Candidate(NamedTuple):
+    """What is kept of a prediction."""
+
+    score: float
+    iou: Float[np.ndarray, "instances"]
+    """With each true instance of its class."""
+    excused: float
+    """The share of it that lies on void or on small instances of its class."""
+
+
+def match_instances(
+    classes: Int[np.ndarray, "points"],
+    instances: Int[np.ndarray, "points"],
+    predictions: Iterable[PredictedInstance],
+    scored_classes: Collection[int],
+    *,
+    masked: Int[np.ndarray, "masked"] | None = None,
+    first_instance: int = 0,
+    min_points: int = MIN_POINTS,
+) -> list[ClassMatches]:
+    """One scene's tally. `predictions` come in submission order, which settles ties between duplicates.
+
+    A point is void unless its class is scored and its instance is `first_instance` or above. ScanNet++ removes the
+    points in `masked` from truth and predictions alike, and its truth starts at instance 1.
+    """
+    owners, labels = _number_instances(classes, instances, scored_classes, first_instance)
+    void, removed = len(labels), len(labels) + 1
+    if masked is not None:
+        owners[masked] = removed
+    sizes = np.bincount(owners, minlength=removed + 1)[:void]
+
+    candidates: dict[int, list[_Candidate]] = {int(label): [] for label in labels}
+    for points, label, score in predictions:
+        if label not in scored_classes:
+            continue
+        overlaps = np.bincount(owners[points], minlength=removed + 1)
+        size = len(points) - overlaps[removed]
+        if size >= min_points:
+            shared, true_sizes = overlaps[:void][labels == label], sizes[labels == label]
+            excused = overlaps[void] + shared[true_sizes < min_points].sum()
+            candidate = _Candidate(float(score), shared / (true_sizes + size - shared), excused / size)
+            candidates.setdefault(int(label), []).append(candidate)
+
+    return [
+        _match_class(label, found, np.flatnonzero(sizes[labels == label] >= min_points))
+        for label, found in sorted(candidates.items())
+    ]
+
+
+def instance_scores(scenes: Iterable[list[ClassMatches]], classes: int) -> InstanceScores:
+    by_class: dict[int, list[ClassMatches]] = defaultdict(list)
+    for scene in scenes:
+        for matches in scene:
+            by_class[matches["label"]].append(matches)
+    ap = np.full((classes, len(THRESHOLDS)), np.nan)
+    for label, pooled in by_class.items():
+        if instances := sum(matches["instances"] for matches in pooled):
+            for level in range(len(THRESHOLDS)):
+                hits = [score for matches in pooled for score in matches["hits"][level]]
+                false_alarms = [score for matches in pooled for score in matches["false_alarms"][level]]
+                ap[label, level] = _average_precision(hits, false_alarms, instances)
+    return InstanceScores(ap)
+
+
+def _number_instances(
+    classes: Int[np.ndarray, "points"], instances: Int[np.ndarray, "points"], scored: Collection[int], first: int
+) -> tuple[Int[np.ndarray, "points"], Int[np.ndarray, "instances"]]:
+    """Each point's instance, numbered by class and then id, with void after the last; and each instance's class."""
+    counted = np.isin(classes, list(scored)) & (instances >= first)
+    span = int(instances.max(initial=0)) + 1
+    keys = classes[counted].astype(np.int64) * span + instances[counted]
+    distinct = np.unique(keys)
+    owners = np.full(len(classes), len(distinct))
+    owners[counted] = np.searchsorted(distinct, keys)
+    return owners, distinct // span
+
+
+def _match_class(label: int, candidates: list[_Candidate], large: Int[np.ndarray, "large"]) -> ClassMatches:
+    ious = [[candidate.iou[instance] for candidate in candidates] for instance in large]
+    best = [candidate.iou.max(initial=0) for candidate in candidates]
+    matches = ClassMatches(label=label, instances=len(large), hits=[], false_alarms=[])
+    for threshold in THRESHOLDS:
+        hits, false_alarms, used = [], [], set()
+        for row in ious:
+            if rivals := [index for index, iou in enumerate(row) if iou > threshold and index not in used]:
+                # The first rival is used up, though the hit takes the highest score among them.
+                used.add(rivals[0])
+                *duplicates, highest = sorted(candidates[index].score for index in rivals)
+                hits.append(highest)
+                false_alarms += duplicates
+        false_alarms += [
+            candidate.score
+            for candidate, iou in zip(candidates, best, strict=True)
+            if iou <= threshold and candidate.excused <= threshold
+        ]
+        matches["hits"].append(hits)
+        matches["false_alarms"].append(false_alarms)
+    return matches
+
+
+def _average_precision(hits: list[float], false_alarms: list[float], instances: int) -> float:
+    """The trapezoid rule over distinct scores, from precision 1 at recall 0, with no precision envelope."""
+    cuts = np.unique(hits + false_alarms)[::-1]
+    found, wrong = (len(scores) - np.searchsorted(np.sort(scores), cuts) for scores in (hits, false_alarms))
+    return float(np.trapezoid(np.append(1, found / (found + wrong)), np.append(0, found / instances)))
