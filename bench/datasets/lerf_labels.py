@@ -17,7 +17,7 @@ from bench.scene.view import Mask
 
 _MAX_SIDE = 16_384
 _Side = Annotated[int, Field(gt=0, le=_MAX_SIDE)]
-_Coordinate = Annotated[float, Field(ge=-2 * _MAX_SIDE, le=2 * _MAX_SIDE)]
+_Coordinate = Annotated[float, Field(ge=-2 * _MAX_SIDE, le=2 * _MAX_SIDE, allow_inf_nan=False)]
 
 
 class _Info(BaseModel):
@@ -51,7 +51,7 @@ def read_labels(path: Path) -> LabelledFrame:
     labels = read_json(path, _Labels, "a LERF-OVS label file")
     queries: dict[str, list[_Polygon]] = defaultdict(list)
     for polygon in labels.objects:
-        queries[polygon.category].append(polygon)
+        queries[" ".join(polygon.category.split())].append(polygon)  # A stray space does not make another query.
     masks = {query: _filled(polygons, labels.info) for query, polygons in queries.items()}
     for query, mask in masks.items():
         if not mask.any():

@@ -107,6 +107,8 @@ def _text_copy(path: Path) -> bytes:
             f"{path} holds {len(lines)} records, but its header says '{promised[0]}'. "
             "If it is truncated, copy it again; if it was edited, correct or delete that line."
         )
+    if not lines and path.stem == "cameras":
+        raise ValueError("it lists no camera")
     return "".join(lines).encode()
 
 

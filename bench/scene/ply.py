@@ -14,11 +14,11 @@ _COLOURS = ("red", "green", "blue")
 _GREY = 128
 
 
-def read_ply(path: Path) -> PlyData:
-    """A whole, well-formed file that has a `vertex` element."""
+def read_ply(path: Path, triangles: bool = False) -> PlyData:
+    """A file that has a `vertex` element. Promising that all faces are `triangles` makes a mesh far quicker to read."""
     try:
         _check_counts(path)
-        ply = _parse(path)
+        ply = PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}} if triangles else {})
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (PlyParseError, ValueError, OverflowError) as error:
@@ -62,14 +62,6 @@ def _colours(vertices: PlyElement) -> UInt8[np.ndarray, "vertices 3"]:
     elif colours.dtype == np.uint16 and colours.max(initial=0) > 255:
         colours = colours >> 8
     return colours.clip(0, 255).astype(np.uint8)
-
-
-def _parse(path: Path) -> PlyData:
-    try:
-        # Faces of a known length are mapped into memory; any others are parsed one by one, which takes seconds.
-        return PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}})
-    except PlyParseError:
-        return PlyData.read(path)
 
 
 def _check_counts(path: Path) -> None:

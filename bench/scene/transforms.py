@@ -18,11 +18,10 @@ from bench.scene.lens import Lens
 from bench.scene.photos import PhotoFile, image_size
 from bench.scene.ply import read_points
 from bench.scene.points import PointCloud
+from bench.scene.poses import rigid_rotation
 
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
 _OPENGL_TO_OPENCV = np.array([1.0, -1.0, -1.0])
-# Admits matrices that were printed with three decimals.
-_MAX_SHEAR = 0.005
 
 _Focal = Annotated[FiniteFloat, Field(gt=0)]
 _Angle = Annotated[FiniteFloat, Field(gt=0, lt=math.pi)]
@@ -115,11 +114,8 @@ def _focal_lengths(given: _Intrinsics, width: int, height: int) -> tuple[float |
 
 
 def _world_to_camera(where: str, camera_to_world: Float[np.ndarray, "rows 4"]) -> Float[np.ndarray, "4 4"]:
-    # The nearest rotation, which forgives rounding and a uniform scale.
-    left, stretches, right = np.linalg.svd(camera_to_world[:3, :3] * _OPENGL_TO_OPENCV)
-    rotation = left @ right
-    rigid = stretches[2] > (1 - _MAX_SHEAR) * stretches[0] and np.linalg.det(rotation) > 0
-    if not rigid or not np.allclose(camera_to_world[3:, :3], 0, atol=_MAX_SHEAR):
+    rotation = rigid_rotation(camera_to_world[:3, :3] * _OPENGL_TO_OPENCV)
+    if rotation is None or not np.allclose(camera_to_world[3:, :3], 0, atol=1e-4):
         raise InputError(
             f"{where} has a 'transform_matrix' that mirrors, shears or is transposed. "
             "Give the camera-to-world rotation and translation, row by row."

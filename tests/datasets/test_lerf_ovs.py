@@ -50,7 +50,7 @@ def test_masks_equal_langsplats():
 
 
 def test_polygons_of_one_query_unite_and_keep_their_boxes(root):
-    write_labels(root, [square(bbox=[0, 1, 5, 5]), square(x=2, note=""), square("poignée", note="Part ")])
+    write_labels(root, [square(bbox=[0, 1, 5, 5]), square(" mug\xa0", x=2, note=""), square("poignée", note="Part ")])
     (frame,) = LerfOvs(root).labelled_frames("desk")
     assert frame.masks["mug"].sum() == frame.masks["mug"][1:5, 1:6].sum() == 20
     assert frame.kinds == {"poignée": "part"}

@@ -68,7 +68,8 @@ def test_meshes_are_read_whatever_their_faces(tmp_path, corners):
     vertices = PlyData.read(write_vertex(tmp_path / "a.ply", POINT))["vertex"]
     faces = PlyElement.describe(np.zeros(2, [("vertex_indices", "i4", corners)]), "face")
     PlyData([vertices, faces]).write(tmp_path / "mesh.ply")
-    assert [len(face) for face in read_ply(tmp_path / "mesh.ply")["face"]["vertex_indices"]] == [corners] * 2
+    mesh = read_ply(tmp_path / "mesh.ply", triangles=corners == 3)
+    assert [len(face) for face in mesh["face"]["vertex_indices"]] == [corners] * 2
 
 
 def test_columns_are_found_by_name_and_harmonics_are_stored_by_channel(tmp_path):
