@@ -7,6 +7,7 @@ read once, as a histogram over the true instances, and let go.
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -54,7 +55,7 @@ class _Candidate(NamedTuple):
     """What is kept of a prediction."""
 
     score: float
-    iou: Float[np.ndarray, "instances"]
+    iou: list[float]
     """With each true instance of its class."""
     excused: float
     """The share of it that lies on void or on small instances of its class."""
@@ -90,7 +91,9 @@ def match_instances(
         if size >= min_points:
             shared, true_sizes = overlaps[:void][labels == label], sizes[labels == label]
             excused = overlaps[void] + shared[true_sizes < min_points].sum()
-            candidate = _Candidate(float(score), shared / (true_sizes + size - shared), excused / size)
+            candidate = _Candidate(
+                float(score), (shared / (true_sizes + size - shared)).tolist(), float(excused / size)
+            )
             candidates.setdefault(int(label), []).append(candidate)
 
     return [
@@ -107,10 +110,7 @@ def instance_scores(scenes: Iterable[list[ClassMatches]], classes: int) -> Insta
     ap = np.full((classes, len(THRESHOLDS)), np.nan)
     for label, pooled in by_class.items():
         if instances := sum(matches["instances"] for matches in pooled):
-            for level in range(len(THRESHOLDS)):
-                hits = [score for matches in pooled for score in matches["hits"][level]]
-                false_alarms = [score for matches in pooled for score in matches["false_alarms"][level]]
-                ap[label, level] = _average_precision(hits, false_alarms, instances)
+            ap[label] = _average_precision(pooled, instances)
     return InstanceScores(ap)
 
 
@@ -118,20 +118,24 @@ def _number_instances(
     classes: Int[np.ndarray, "points"], instances: Int[np.ndarray, "points"], scored: Collection[int], first: int
 ) -> tuple[Int[np.ndarray, "points"], Int[np.ndarray, "instances"]]:
     """Each point's instance, numbered by class and then id, with void after the last; and each instance's class."""
-    counted = np.isin(classes, list(scored)) & (instances >= first)
-    span = int(instances.max(initial=0)) + 1
-    keys = classes[counted].astype(np.int64) * span + instances[counted]
-    distinct = np.unique(keys)
-    owners = np.full(len(classes), len(distinct))
-    owners[counted] = np.searchsorted(distinct, keys)
-    return owners, distinct // span
+    # Neighbouring vertices mostly share an instance, so sorting runs of them is far quicker than sorting them all.
+    is_start = np.ones(len(classes), bool)
+    is_start[1:] = (classes[1:] != classes[:-1]) | (instances[1:] != instances[:-1])
+    starts = np.flatnonzero(is_start)
+    run_classes, run_instances = classes[starts].astype(np.int64), instances[starts]
+    counted = np.isin(run_classes, list(scored)) & (run_instances >= first)
+    span = int(run_instances.max(initial=0)) + 1
+    distinct, numbers = np.unique((run_classes * span + run_instances)[counted], return_inverse=True)
+    owners = np.full(len(starts), len(distinct))
+    owners[counted] = numbers
+    return np.repeat(owners, np.diff(starts, append=len(classes))), distinct // span
 
 
 def _match_class(label: int, candidates: list[_Candidate], large: Int[np.ndarray, "large"]) -> ClassMatches:
     ious = [[candidate.iou[instance] for candidate in candidates] for instance in large]
-    best = [candidate.iou.max(initial=0) for candidate in candidates]
+    best = [max(candidate.iou, default=0) for candidate in candidates]
     matches = ClassMatches(label=label, instances=len(large), hits=[], false_alarms=[])
-    for threshold in THRESHOLDS:
+    for threshold in THRESHOLDS.tolist():
         hits, false_alarms, used = [], [], set()
         for row in ious:
             if rivals := [index for index, iou in enumerate(row) if iou > threshold and index not in used]:
@@ -150,8 +154,15 @@ def _match_class(label: int, candidates: list[_Candidate], large: Int[np.ndarray
     return matches
 
 
-def _average_precision(hits: list[float], false_alarms: list[float], instances: int) -> float:
+def _average_precision(pooled: list[ClassMatches], instances: int) -> Float[np.ndarray, "thresholds"]:
     """The trapezoid rule over distinct scores, from precision 1 at recall 0, with no precision envelope."""
-    cuts = np.unique(hits + false_alarms)[::-1]
-    found, wrong = (len(scores) - np.searchsorted(np.sort(scores), cuts) for scores in (hits, false_alarms))
-    return float(np.trapezoid(np.append(1, found / (found + wrong)), np.append(0, found / instances)))
+    levels = len(THRESHOLDS)
+    lists = [scores for matches in pooled for scores in matches["hits"] + matches["false_alarms"]]
+    rows = np.repeat(np.arange(len(lists)) % (2 * levels), [len(scores) for scores in lists])
+    cuts, ranks = np.unique(-np.fromiter(chain(*lists), float), return_inverse=True)
+    # All thresholds share the cuts: one with no record of its own repeats a point of the curve, and adds no area.
+    records = np.zeros((2 * levels, len(cuts) + 1))
+    np.add.at(records, (rows, ranks + 1), 1)
+    found, wrong = records.cumsum(axis=1).reshape(2, levels, -1)
+    precision = np.divide(found, found + wrong, out=np.ones_like(found), where=found + wrong > 0)
+    return np.trapezoid(precision, found / instances)
