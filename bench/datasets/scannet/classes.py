@@ -1,5 +1,6 @@
 """The two lists of classes, and the table that takes an annotator's words to them."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,8 @@ import numpy as np
 from jaxtyping import Int
 
 from bench.datasets.dataset import PointTruth
-from bench.datasets.scans.files import read_columns, reading
+from bench.datasets.scans.files import read_columns
+from bench.errors import InputError
 
 LABEL_TABLE = "scannetv2-labels.combined.tsv"
 
@@ -32,8 +34,15 @@ class Benchmark:
     def read_label_table(self, path: Path) -> dict[str, int]:
         """The id of each raw category. The first row of a repeated one wins."""
         rows = read_columns(path, "ScanNet's label table", ["raw_category", self.id_column], delimiter="\t")
-        with reading(path, f"a table with a whole number in the column {self.id_column}"):
-            return {category: int(id_) for category, id_ in reversed(rows)}
+        ids: dict[str, int] = {}
+        for category, text in rows:
+            if not (number := re.fullmatch(r"([0-9]{1,9})(\.0*)?", text)):  # pandas writes 5 as 5.0.
+                raise InputError(
+                    f"{path} has {text!r} as the {self.id_column} of {category!r}. Make it a whole number, "
+                    "or remove the row."
+                )
+            ids.setdefault(category, int(number[1]))
+        return ids
 
 
 NYU40_CLASSES = {

@@ -14,7 +14,6 @@ from bench.scene.assemble import assemble_views
 from bench.scene.camera import Camera
 from bench.scene.photos import PhotoFile, Size, image_size
 from bench.scene.points import PointCloud
-from bench.scene.transforms import read_transforms
 from bench.scene.view import View
 
 VIDEO_STRIDE = 20
@@ -81,6 +80,9 @@ def _colour_images(folder: Path) -> list[Path]:
 
 
 def _opengaussian(scan: Path, stride: int | None) -> Frames:
+    # Imported here so that scoring does not wait for pycolmap.
+    from bench.scene.transforms import read_transforms
+
     train = read_transforms(scan / "transforms_train.json", PointCloud.empty())
     return Frames(train.views[::stride], train.dropped_views)
 

@@ -9,6 +9,8 @@ from natsort import natsorted
 
 from bench.errors import InputError, abridged
 
+_PARSE_ERRORS = (OSError, EOFError, ValueError, LookupError, TypeError, OverflowError, RecursionError, csv.Error)
+
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
@@ -17,7 +19,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"{path} is missing. It should hold {kind}: copy it from the dataset.") from None
-    except (OSError, EOFError, ValueError, LookupError, TypeError, OverflowError, csv.Error) as error:
+    except _PARSE_ERRORS as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         fix = "Save it as UTF-8" if isinstance(error, UnicodeError) else "Copy it from the dataset again"
         raise InputError(f"Cannot read {path} as {kind}: {cause}. {fix}.") from None

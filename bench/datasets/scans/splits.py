@@ -11,12 +11,19 @@ from bench.errors import InputError, unknown_name
 class ScanFolders:
     """The folders that `is_scan` accepts, among the children of `parents`."""
 
-    def __init__(self, root: Path, parents: Iterable[str], is_scan: Callable[[Path], bool], how_to_get: str) -> None:
+    def __init__(
+        self,
+        root: Path,
+        parents: Iterable[str],
+        is_scan: Callable[[Path], bool],
+        how_to_get: str,
+        name_of: Callable[[Path], str] = lambda folder: folder.name,
+    ) -> None:
         self.root = root
         self.by_name: dict[str, Path] = {}
         for parent in parents:
             for folder in filter(is_scan, entries(root / parent)):
-                self.by_name.setdefault(folder.name, folder)
+                self.by_name.setdefault(name_of(folder), folder)
         if not self.by_name:
             problem = "holds no scans" if root.is_dir() else "is not a folder"
             raise InputError(f"{root} {problem}. {how_to_get}")
