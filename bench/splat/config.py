@@ -1,0 +1,32 @@
+"""Settings of 3DGS fitting."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from bench.config import Config, Preset
+
+
+class FitConfig(Config):
+    ply: str = ""
+    """A 3DGS .ply to use in place of a fit. `{scene}` stands for the scene's name."""
+    seed: NonNegativeInt = 0
+    """The fit's own seed, so that a method's seeds share one fit."""
+    steps: NonNegativeInt = 2000
+    max_side: PositiveInt = 800
+    """Larger images are shrunk to this."""
+    sh_degree: int = Field(1, ge=0, le=3)
+    schedule: Literal["fast", "standard"] = "fast"
+    """`standard` is that of 3DGS. `fast` works from coarse to fine, with higher rates and a budget of Gaussians."""
+    gaussians_per_pixel: PositiveFloat = 0.3
+    """The fast schedule's budget, as a share of the pixels in one image."""
+    fill_gaps: bool = True
+    """Start with extra points, placed by stereo, wherever a view sees no sparse point."""
+    fixed_centres: bool = False
+    """Keep one Gaussian on each point, with no densification or pruning. Scans always do."""
+
+
+FIT_PRESETS: dict[Preset, FitConfig] = {
+    "default": FitConfig(),
+    "paper": FitConfig(steps=30_000, max_side=1600, sh_degree=3, schedule="standard", fill_gaps=False),
+}
