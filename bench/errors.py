@@ -14,7 +14,8 @@ class InputError(Exception):
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest known one."""
     names = list(known)
-    nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    in_a_section = [known for known in names if known.endswith(f".{name}")]
+    nearest = in_a_section or get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     return InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {abridged(names, 20)}.")
 

@@ -18,7 +18,7 @@ class Dataset(Protocol):
     def scene_names(self) -> list[str]: ...
 
     def capture(self, scene: str) -> Capture:
-        """The posed images, checked without being decoded. Raises InputError if they cannot be used."""
+        """The posed images, already checked. Raises InputError if they cannot be used."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,12 +9,11 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 import PIL.Image
 
 from bench.errors import InputError, abridged
-from bench.scene.view import Image, Mask
+from bench.scene.view import Image
 from bench.store.digest import digest, file_digest
 
 if TYPE_CHECKING:
@@ -32,10 +31,10 @@ class PhotoFile:
     def read(self) -> Image:
         with _opened(self.path) as image:
             pixels = _rgb(image)
-        return self.lens.undistort(pixels, cv2.INTER_LINEAR) if self.lens else pixels
+        return self.lens.undistort(pixels) if self.lens else pixels
 
-    def rectify(self, mask: Mask) -> Mask:
-        return self.lens.undistort(mask.astype(np.uint8), cv2.INTER_NEAREST).astype(bool) if self.lens else mask
+    def as_stored(self, pixels: np.ndarray) -> np.ndarray:
+        return self.lens.distort(pixels) if self.lens else pixels
 
     def fingerprint(self) -> str:
         return digest(file_digest(self.path), self.lens)

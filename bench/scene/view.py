@@ -19,8 +19,8 @@ class Photo(Protocol):
     def read(self) -> Image:
         """RGB, free of lens distortion."""
 
-    def rectify(self, mask: Mask) -> Mask:
-        """Move a mask that was drawn on the stored image as `read` moves that image's pixels."""
+    def as_stored(self, pixels: np.ndarray) -> np.ndarray:
+        """Move an array of pixels from where `read` has them to where the file, and so its labels, have them."""
 
     def fingerprint(self) -> str:
         """A hash that changes whenever `read` would return something else."""

@@ -1,4 +1,4 @@
-"""Blend weights: with frozen geometry, rendering is the fixed sparse matrix W[ray, Gaussian] = alpha x transmittance."""
+"""Blend weights: with frozen geometry, rendering is a fixed sparse matrix, W[ray, Gaussian] = alpha x T."""
 
 from dataclasses import dataclass
 from typing import Any

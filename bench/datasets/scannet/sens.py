@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from bench.datasets.scans.files import reading
 from bench.scene.photos import Size
-from bench.scene.view import Image, Mask
+from bench.scene.view import Image
 from bench.store.digest import digest
 
 _VERSION = 4
@@ -38,8 +38,8 @@ class SensPhoto:
         with reading(self.path, f"a recording with an image at byte {self.offset}"):
             self._open()
 
-    def rectify(self, mask: Mask) -> Mask:
-        return mask
+    def as_stored(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels
 
     def fingerprint(self) -> str:
         return digest(self._encoded())

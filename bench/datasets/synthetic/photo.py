@@ -11,7 +11,7 @@ from bench.datasets.synthetic.shading import shade
 from bench.datasets.synthetic.tracer import trace
 from bench.datasets.synthetic.world import World
 from bench.scene.camera import Camera
-from bench.scene.view import Image, Mask
+from bench.scene.view import Image
 from bench.store.digest import digest
 
 RENDERER_VERSION = 1
@@ -30,8 +30,8 @@ class TracedPhoto:
     def read(self) -> Image:
         return self._rendering[0].copy()
 
-    def rectify(self, mask: Mask) -> Mask:
-        return mask
+    def as_stored(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels
 
     def fingerprint(self) -> str:
         return digest(RENDERER_VERSION, self.world.solids, self.world.places, self.camera)

@@ -1,0 +1,27 @@
+"""The `bench` command."""
+
+import sys
+
+import typer
+
+from bench.cli.listing import list_command
+from bench.cli.run import run_command
+from bench.errors import InputError
+
+app = typer.Typer(
+    help="A benchmark harness for 3D Gaussian segmentation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("run")(run_command)
+app.command("list")(list_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="bench")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

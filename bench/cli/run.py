@@ -1,0 +1,41 @@
+"""`bench run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bench
+from bench.cli.common import Changes, Data, Dataset, Json, Out, Scenes, parse_changes, report
+
+
+def run_command(
+    method: Annotated[str, typer.Option(help="See `bench list`.")],
+    dataset: Dataset,
+    data: Data = None,
+    scenes: Scenes = None,
+    protocol: Annotated[str | None, typer.Option(help="How to score.  [default: the dataset's]")] = None,
+    preset: Annotated[str, typer.Option(metavar="default|paper")] = "default",
+    scale: Annotated[str, typer.Option(metavar="whole|part|subpart")] = "whole",
+    changes: Changes = None,
+    seed: Annotated[int, typer.Option(help="Drives the method; geometry and priors have their own.")] = 0,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda")] = "auto",
+    out: Out = Path("runs"),
+    as_json: Json = False,
+) -> None:
+    """Fit a method to each scene of a dataset, score it and draw it."""
+    record = bench.run(
+        method,
+        dataset,
+        data=data,
+        scenes=scenes or (),
+        protocol=protocol,
+        preset=preset,
+        scale=scale,
+        settings=parse_changes(changes),
+        seed=seed,
+        device=device,
+        out=out,
+        progress=True,
+    )
+    report(record, as_json)

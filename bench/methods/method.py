@@ -1,0 +1,94 @@
+"""What a method is given, and what its model may be asked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from bench.config import Scale
+
+if TYPE_CHECKING:
+    import torch
+
+    from bench.priors.source import SegmentedView, TextEncoder
+    from bench.scene.gaussians import Gaussians
+    from bench.store.cache import Arrays
+
+Selection = Bool[np.ndarray, "gaussians"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """All that a method sees. It holds no truth, no withheld view and not even the scene's name."""
+
+    gaussians: "Gaussians"
+    """On the CPU, with the viewing distance as the unit of length."""
+    views: "tuple[SegmentedView, ...]"
+    """In capture order."""
+    embed_text: "TextEncoder"
+    device: "torch.device"
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    text: str
+    embedding: Float[np.ndarray, "d"]
+
+
+@dataclass(frozen=True, eq=False)
+class Click:
+    """A pixel, as the Gaussians that are blended into it."""
+
+    gaussians: Int[np.ndarray, "met"]
+    weights: Float[np.ndarray, "met"]
+
+
+class Model(Protocol):
+    def arrays(self) -> "Arrays":
+        """All that `Method.load` needs to rebuild this model."""
+
+
+class Method(Protocol):
+    """Built from its typed config alone."""
+
+    version: int
+    """Raised whenever `fit` or a query would give something else, which retires cached results."""
+    model_type: type
+    """Tells which of the queries below can be asked, before any work starts."""
+
+    @property
+    def scales(self) -> Sequence[Scale]: ...
+
+    def fit(self, scene: Scene, seed: int) -> Model: ...
+
+    def load(self, arrays: "Arrays") -> Model: ...
+
+
+@runtime_checkable
+class SelectsByText(Protocol):
+    def select_by_text(self, query: Query, scale: Scale) -> Selection: ...
+
+
+@runtime_checkable
+class SelectsByClick(Protocol):
+    def select_by_click(self, click: Click, scale: Scale) -> Selection: ...
+
+
+@runtime_checkable
+class LabelsPoints(Protocol):
+    def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
+        """An index into `classes` for each Gaussian, or -1."""
+
+
+@runtime_checkable
+class EmbedsGaussians(Protocol):
+    def language(self, scale: Scale) -> tuple[Int[np.ndarray, "gaussians"], Float[np.ndarray, "rows d"]]:
+        """Each Gaussian's row (or -1) in a table of embeddings, from which any pixel's can be blended."""
+
+
+@runtime_checkable
+class Illustrates(Protocol):
+    def illustrations(self) -> Mapping[str, Int[np.ndarray, "gaussians"] | Float[np.ndarray, "gaussians d"]]:
+        """Clusters (-1 is none) or features to draw, by title."""

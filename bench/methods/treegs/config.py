@@ -1,0 +1,101 @@
+"""TreeGaussian's settings. docs/treegaussian.md says which values are the paper's and which are our choices."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from bench.config import SCALES, Config, Preset, Scale
+from bench.priors.object_tree import TreeConfig
+
+
+class TrainingConfig(Config):
+    """One stage of contrastive learning."""
+
+    steps: NonNegativeInt
+    rate: PositiveFloat = 0.03
+    pull: bool = True
+    """Equation 3 or 5."""
+    push: bool = True
+    """Equation 4 or 6."""
+    pull_reduction: Literal["mean", "sum"] = "mean"
+    """`sum` is the equation as printed; `mean` averages over each mask's pixels, then over masks."""
+    push_offset: PositiveFloat = 0.5
+    """Added to each squared distance, without which push is singular where two prototypes meet."""
+
+
+class ClusterConfig(Config):
+    roots: PositiveInt = 64
+    """Clusters after the global stage."""
+    max_children: PositiveInt = 10
+    """Most clusters into which a local stage divides a node."""
+    position_weight: NonNegativeFloat = 0.5
+    """Of position against features in k-means, each in units of its own spread."""
+    noise: NonNegativeFloat = 0.0
+    """Perturb the global features by this many standard deviations before clustering (equation 8)."""
+
+
+class DenoiseConfig(Config):
+    enabled: bool = True
+    spacing: Literal["median", "smallest"] = "median"
+    """Which distance between nearest neighbours the two thresholds multiply. The paper's is the smallest."""
+    position_reach: PositiveFloat = 6.0
+    feature_reach: PositiveFloat = 50.0
+    min_strength: NonNegativeFloat = 0.3
+    """Drop Gaussians whose connection strength is under this multiple of the mean."""
+    box_scale: NonNegativeFloat = 1.2
+    """Restore those within this multiple of the survivors' oriented box; 0 restores none."""
+
+
+class LanguageConfig(Config):
+    region: Literal["visible", "silhouette"] = "visible"
+    """What of a node is matched with masks. `silhouette` is OpenGaussian's rule, which ignores occlusion."""
+    min_views: PositiveInt = 2
+    """A node matched in fewer views has no language."""
+    companions: NonNegativeInt = 9
+    """How many runners-up may join a text query's best node."""
+    companion_distance: NonNegativeFloat = 0.3
+    """They join it if their mean feature is this near to its own."""
+
+
+class TreeGaussianConfig(Config):
+    form: Literal["kept", "literal"] = "kept"
+    """Train through kept blend weights of sampled rays, or rasterise every pixel at each step."""
+    rays: NonNegativeInt = 16_384
+    """Kept for each view in each stage; 0 keeps all."""
+    min_weight: float = Field(0.01, ge=0, lt=1)
+    """Lighter blend weights are not kept."""
+    dimensions: PositiveInt = 6
+    cascade: tuple[Scale, ...] = SCALES
+    """The level of masks that supervises each local stage, to any depth."""
+    csd: bool = True
+    """Consistent segmentation detection."""
+    csd_window: PositiveInt = 9
+    tree: TreeConfig = TreeConfig()
+    global_stage: TrainingConfig = TrainingConfig(steps=600)
+    local_stage: TrainingConfig = TrainingConfig(steps=300)
+    clusters: ClusterConfig = ClusterConfig()
+    denoise: DenoiseConfig = DenoiseConfig()
+    language: LanguageConfig = LanguageConfig()
+
+    @field_validator("cascade")
+    @classmethod
+    def _runs_from_coarse_to_fine(cls, cascade: tuple[Scale, ...]) -> tuple[Scale, ...]:
+        if list(cascade) != sorted(cascade, key=SCALES.index):
+            raise ValueError("it must run from whole to subpart")
+        return cascade
+
+
+def _as_printed(steps: int) -> TrainingConfig:
+    return TrainingConfig(steps=steps, rate=1e-3, pull_reduction="sum", push_offset=1e-6)
+
+
+PRESETS: dict[Preset, TreeGaussianConfig] = {
+    "default": TreeGaussianConfig(),
+    "paper": TreeGaussianConfig(
+        tree=TreeConfig(min_share=0.0035),
+        global_stage=_as_printed(25_000),
+        local_stage=_as_printed(25_000),
+        denoise=DenoiseConfig(spacing="smallest", position_reach=100, min_strength=1),
+        language=LanguageConfig(region="silhouette", min_views=5, companion_distance=0.9),
+    ),
+}

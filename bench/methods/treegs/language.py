@@ -1,0 +1,68 @@
+"""The 2D-3D association, which gives each node the embeddings of the masks that it matches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from bench.methods.treegs.clustering import group_means
+from bench.methods.treegs.config import LanguageConfig
+from bench.methods.treegs.sight import Sight
+from bench.scene.gaussians import Gaussians
+from bench.splat.tracing import Tracer
+
+_SILHOUETTE_ALPHA = 0.8
+_MIN_SILHOUETTE_SCORE = 0.2
+_MIN_SHARE_INSIDE = 0.5
+_MIN_PIXELS = 12
+
+Matches = tuple[Int[np.ndarray, "nodes"], Float[np.ndarray, "nodes"]]
+"""Each node's best mask in a view, and the weight of its embedding, which is 0 if the match is too poor."""
+
+
+def associate(
+    gaussians: Gaussians,
+    nodes: Int[np.ndarray, "gaussians"],
+    features: Float[np.ndarray, "gaussians f"],
+    sights: Sequence[Sight],
+    level: int,
+    config: LanguageConfig,
+) -> Float[np.ndarray, "nodes d"]:
+    """Unit embeddings, or zero for a node matched in too few views."""
+    embedded = [(sight, sight.embeddings) for sight in sights if sight.embeddings is not None]
+    count = int(nodes.max()) + 1
+    sums, views = np.zeros((count, embedded[0][1].shape[1]), np.float32), np.zeros(count, int)
+    for sight, embeddings in embedded:
+        if not len(embeddings):
+            continue
+        if config.region == "visible":
+            masks, weights = _by_visible_pixels(sight, level, nodes, count)
+        else:
+            masks, weights = _by_silhouette(sight, level, nodes, count, gaussians, features)
+        sums += weights[:, None] * embeddings[masks]
+        views += weights > 0
+    sums[views < min(config.min_views, len(embedded))] = 0
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def _by_visible_pixels(sight: Sight, level: int, nodes: np.ndarray, count: int) -> Matches:
+    """The mask that holds most of what shows of a node, weighted by how large and how exact the match is."""
+    overlaps = sight.overlaps(level, sight.visible_nodes(nodes), slice(None), count)
+    masks, shared, node_areas = overlaps.argmax(axis=1), overlaps.max(axis=1), overlaps.sum(axis=1)
+    iou = shared / (node_areas + sight.areas(level)[masks] - shared).clip(min=1)
+    return masks, np.sqrt(shared) * iou * (shared > _MIN_SHARE_INSIDE * node_areas) * (shared >= _MIN_PIXELS)
+
+
+def _by_silhouette(
+    sight: Sight, level: int, nodes: np.ndarray, count: int, gaussians: Gaussians, features: np.ndarray
+) -> Matches:
+    """OpenGaussian's score: the IoU of the node drawn alone, times 1 - the L1 distance of mean features in [0, 1]."""
+    layers, pixels = Tracer(gaussians, sight.camera, nodes).silhouettes(_SILHOUETTE_ALPHA)
+    overlaps = sight.overlaps(level, layers, pixels, count)
+    iou = overlaps / (np.bincount(layers, minlength=count)[:, None] + sight.areas(level) - overlaps).clip(min=1)
+    mask_features = np.zeros((len(sight.tree) + 1, features.shape[1]))
+    means = group_means(features[sight.shown], sight.masks(level) + 1, sight.shown >= 0)
+    mask_features[: len(means)] = means
+    distances = np.abs(group_means(features, nodes)[:, None] - mask_features[1:]).sum(axis=2) / 2
+    scores = iou * (1 - distances)
+    return scores.argmax(axis=1), (scores.max(axis=1) > _MIN_SILHOUETTE_SCORE).astype(float)

@@ -1,0 +1,135 @@
+"""SAM and SAM 2 behind one interface: encode an image once, then turn points into three masks each."""
+
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn import functional
+
+from bench.priors.weights import import_extra, inference_dtype, load_transformer, loading
+from bench.scene.view import Image
+
+_INPUT_SIDE = 1024
+_MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
+_VARIANT_BY_WIDTH = {768: "vit_b", 1024: "vit_l", 1280: "vit_h"}
+
+
+class Sam(ABC):
+    pads = True
+    """SAM pads an image to a square, where SAM 2 stretches it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.dtype = device, inference_dtype(device)
+
+    @abstractmethod
+    def _encode(self, pixels: Float[Tensor, "1 3 1024 1024"]) -> Any: ...
+
+    @abstractmethod
+    def _decode(self, points: Float[Tensor, "prompts 1 2"]) -> tuple[Tensor, Tensor]: ...
+
+    @torch.inference_mode()
+    def look_at(self, image: Image) -> None:
+        height, width = image.shape[:2]
+        shares = np.array([width, height]) / max(width, height) if self.pads else np.ones(2)
+        self._extent = np.round(shares * _INPUT_SIDE).astype(int)
+        resized = cv2.resize(image, self._extent, interpolation=cv2.INTER_LINEAR)
+        pixels = (torch.from_numpy(resized) - torch.tensor(_MEAN)) / torch.tensor(_STD)
+        pixels = functional.pad(pixels, (0, 0, 0, _INPUT_SIDE - self._extent[0], 0, _INPUT_SIDE - self._extent[1]))
+        self._embedding = self._encode(pixels.permute(2, 0, 1)[None].to(self.device, self.dtype))
+
+    @torch.inference_mode()
+    def prompt(
+        self, points: Float[np.ndarray, "prompts 2"]
+    ) -> tuple[Float[Tensor, "prompts 3 256 256"], Float[Tensor, "prompts 3"]]:
+        """Mask logits and their predicted IoU, for (x, y) points given as shares of the image's width and height."""
+        positions = torch.as_tensor(points * self._extent, dtype=torch.float32, device=self.device)[:, None]
+        # On a CPU, two prompts' activations still fit in cache.
+        outputs = [self._decode(batch) for batch in positions.split(64 if self.device.type == "cuda" else 2)]
+        logits, quality = (torch.cat(parts).float() for parts in zip(*outputs, strict=True))
+        return logits, quality
+
+    def resize(self, logits: Float[Tensor, "masks 256 256"], height: int, width: int) -> Float[Tensor, "masks h w"]:
+        """Logits laid over an image of this size."""
+        size = (max(height, width),) * 2 if self.pads else (height, width)
+        return functional.interpolate(logits[:, None], size, mode="bilinear")[:, 0, :height, :width]
+
+
+def stability(logits: Float[Tensor, "masks h w"]) -> Float[Tensor, "masks"]:
+    """SAM's stability score: the IoU of the masks cut at logits +1 and -1."""
+    return (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
+
+
+class _TransformersSam(Sam):
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        import transformers
+
+        super().__init__(device)
+        self.pads = _model_type(folder) == "sam"
+        self.model = load_transformer(transformers.SamModel if self.pads else transformers.Sam2Model, folder, device)
+        # Half precision would move a prompt by up to four pixels.
+        self.model.prompt_encoder.float()
+        self.model.prompt_encoder.register_forward_hook(lambda _, __, codes: tuple(c.to(self.dtype) for c in codes))
+        self.model.mask_decoder.transformer.register_forward_pre_hook(_with_channels_last, with_kwargs=True)
+
+    def _encode(self, pixels: Tensor) -> Any:
+        return self.model.get_image_embeddings(pixels), self.model.get_image_wide_positional_embeddings().to(self.dtype)
+
+    def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        features, positions = self._embedding
+        labels = torch.ones(1, len(points), 1, dtype=torch.long, device=self.device)
+        sparse, dense = self.model.prompt_encoder(points[None], labels, None, None)
+        extra = {} if self.pads else {"high_resolution_features": features[:-1]}
+        logits, quality, *_ = self.model.mask_decoder(
+            image_embeddings=features if self.pads else features[-1],
+            image_positional_embeddings=positions,
+            sparse_prompt_embeddings=sparse,
+            dense_prompt_embeddings=dense,
+            multimask_output=True,
+            **extra,
+        )
+        return logits[0], quality[0]
+
+
+def _with_channels_last(_: object, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    """The decoder reads its maps pixel by pixel; in this layout that saves a third of its time."""
+    maps = ("image_embeddings", "image_positional_embeddings")
+    return args, kwargs | {name: kwargs[name].contiguous(memory_format=torch.channels_last) for name in maps}
+
+
+class _CheckpointSam(Sam):
+    """The `.pth` files of the segment-anything package."""
+
+    def __init__(self, checkpoint: Path, device: torch.device) -> None:
+        super().__init__(device)
+        self.dtype = torch.float32
+        state = torch.load(checkpoint, map_location="cpu", weights_only=True, mmap=True)
+        variant = _VARIANT_BY_WIDTH[state["image_encoder.pos_embed"].shape[-1]]
+        self.model = import_extra("segment_anything").sam_model_registry[variant]()
+        self.model.load_state_dict(state)
+        self.model.to(device).eval()
+
+    def _encode(self, pixels: Tensor) -> Any:
+        return self.model.image_encoder(pixels)
+
+    def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        encoder = self.model.prompt_encoder
+        sparse, dense = encoder((points, torch.ones(len(points), 1, device=self.device)), None, None)
+        return self.model.mask_decoder(self._embedding, encoder.get_dense_pe(), sparse, dense, True)
+
+
+def _model_type(folder: Path) -> str:
+    model_type = json.loads((folder / "config.json").read_bytes()).get("model_type")
+    if model_type not in ("sam", "sam2", "sam2_video"):
+        raise ValueError(f"it is a '{model_type}' model")
+    return model_type
+
+
+def load_sam(path: Path, device: torch.device) -> Sam:
+    with loading(path, "SAM or SAM 2"):
+        return _CheckpointSam(path, device) if path.is_file() else _TransformersSam(path, device)

@@ -1,0 +1,74 @@
+"""The shape of a scoring protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from bench.protocols.subject import Subject
+
+Truth = TypeVar("Truth")
+Prediction = TypeVar("Prediction")
+
+Metrics = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Score:
+    """Of one scene or of many. It is all plain JSON."""
+
+    metrics: Metrics
+    groups: dict[str, Metrics] = field(default_factory=dict)
+    """The same over parts of the truth, such as whole queries and part queries."""
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    """One for each query or class."""
+
+
+@dataclass(frozen=True)
+class Protocol(ABC, Generic[Truth, Prediction]):
+    """What is asked, against which truth, and averaged how. Scenes are scored one at a time."""
+
+    name: str
+    version: int
+    """Raised whenever the same predictions, or the same model, would score differently."""
+    summary: str
+    needs: type
+    """The query that a model must answer, from `bench.methods.method`."""
+    offered_by: type
+    """The truth that a dataset must have, from `bench.datasets.dataset`."""
+
+    @abstractmethod
+    def truth(self, dataset: Any, scene: str) -> Truth | None:
+        """None if the scene has no labels."""
+
+    @abstractmethod
+    def texts(self, truth: Truth) -> Sequence[str]:
+        """Every text that `predict` embeds."""
+
+    @abstractmethod
+    def predict(self, subject: "Subject", truth: Truth) -> Prediction:
+        """Question the model. It is told what to look for, never where that is."""
+
+    @abstractmethod
+    def score(self, truth: Truth, prediction: Prediction) -> Score: ...
+
+    @abstractmethod
+    def write(self, folder: Path, scene: str, truth: Truth, prediction: Prediction) -> None:
+        """Add one scene's predictions to a folder of them."""
+
+    @abstractmethod
+    def draw(self, folder: Path, subject: "Subject", truth: Truth, prediction: Prediction) -> None:
+        """Pictures of truth against prediction."""
+
+    def overall(self, scenes: Sequence[Score]) -> Score:
+        """Unless a protocol pools its scenes, their plain mean."""
+        names = dict.fromkeys(name for scene in scenes for name in scene.groups)
+        groups = {name: _mean([scene.groups[name] for scene in scenes if name in scene.groups]) for name in names}
+        return Score(_mean([scene.metrics for scene in scenes]), groups)
+
+
+def _mean(parts: Sequence[Mapping[str, float]]) -> Metrics:
+    return {key: fmean(part[key] for part in parts) for key in parts[0]}

@@ -1,0 +1,46 @@
+"""A fitted model with what it takes to question it and to draw its answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+
+from bench.config import Scale
+from bench.methods.method import Click, Query, Selection
+from bench.priors.source import TextEncoder
+from bench.scene.camera import Camera
+from bench.scene.gaussians import Gaussians
+from bench.scene.view import View
+from bench.splat.render import render
+from bench.splat.tracing import Tracer
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    model: Any
+    """It has whichever of the queries in `bench.methods.method` the protocol needs."""
+    scale: Scale
+    gaussians: Gaussians
+    views: Mapping[str, View]
+    """Every view, withheld ones too."""
+    embed_text: TextEncoder
+
+    def query(self, text: str) -> Query:
+        return Query(text, self.embed_text(text))
+
+    def alpha_alone(self, selection: Selection, camera: Camera) -> Float[np.ndarray, "height width"]:
+        """The opacity of the selected Gaussians with nothing else in the scene."""
+        chosen = self.gaussians[torch.from_numpy(selection).to(self.gaussians.means.device)]
+        return render(chosen, camera, torch.ones_like(chosen.means[:, :1])).alpha.cpu().numpy()
+
+    def blended(self, values: Float[np.ndarray, "gaussians c"], camera: Camera) -> Float[np.ndarray, "c height width"]:
+        """Values of the Gaussians, blended through the full scene."""
+        return render(self.gaussians, camera, self.gaussians.means.new_tensor(values)).image.cpu().numpy()
+
+
+def click_at(gaussians: Gaussians, camera: Camera, x: int, y: int) -> Click:
+    weights = Tracer(gaussians, camera).weights(np.array([y * camera.width + x]))
+    return Click(weights.gaussians[weights.columns].numpy(), weights.values.numpy())

@@ -1,0 +1,97 @@
+"""A record as tables for the terminal."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from bench.errors import abridged
+from bench.metrics.masks import iou_scores
+from bench.runs.record import Record
+
+_HEADINGS = {
+    "miou": "mIoU",
+    "macc25": "mAcc@0.25",
+    "macc50": "mAcc@0.5",
+    "macc": "mAcc",
+    "oa": "OA",
+    "map": "mAP",
+    "ap50": "AP50",
+    "ap25": "AP25",
+}
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
+    """Cells are plain text, so that users' names are never read as markup."""
+    result = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, heading in enumerate(headings):
+        result.add_column(Text(heading), justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(str(cell)) for cell in row))
+    return result
+
+
+def summary(record: Record) -> RenderableType:
+    parts = [
+        Text(_title(record), "bold"),
+        _queries(record),
+        _scores(record),
+        _stages(record),
+        *map(Text, _notes(record)),
+    ]
+    return Group(*(part for part in parts if part is not None))
+
+
+def _title(record: Record) -> str:
+    method = record.method + " (reimplementation)" * record.reimplementation + " with ORACLE priors" * record.oracle
+    terms = {"scale": record.scale, "preset": record.preset, "seed": record.seed}
+    conditions = "".join(f", {name} {value}" for name, value in terms.items() if value is not None)
+    return f"{method} on {record.dataset}\nprotocol {record.protocol} v{record.protocol_version}{conditions}"
+
+
+def _percentages(metrics: Mapping[str, float], keys: Iterable[str]) -> list[str]:
+    return [f"{100 * metrics[key]:.1f}" if key in metrics else "-" for key in keys]
+
+
+def _queries(record: Record) -> Table | None:
+    ious: dict[tuple[str, str], list[float]] = {}
+    for scene, details in record.details.items():
+        for row in details.rows:
+            if "query" in row:
+                ious.setdefault((scene, row["query"]), []).append(row["iou"])
+    rows = [(*key, len(values), *_percentages(iou_scores(values), ("miou", "macc25"))) for key, values in ious.items()]
+    return table(("scene", "query", "frames", "mIoU", "mAcc@0.25"), rows, text_columns=2) if rows else None
+
+
+def _scores(record: Record) -> Table | None:
+    if not record.scenes:
+        return None
+    lines = [*record.scenes.items(), *((name, {}) for name in record.failed)]
+    if record.metrics:
+        lines += [("overall", record.metrics), *((f"  {name} only", group) for name, group in record.groups.items())]
+    keys = list(dict.fromkeys(key for _, metrics in lines for key in metrics))
+    rows = [(name, *_percentages(metrics, keys)) for name, metrics in lines]
+    return table(("scene", *(_HEADINGS.get(key, key) for key in keys)), rows)
+
+
+def _stages(record: Record) -> Table | None:
+    rows = [(name, f"{c.seconds:.1f}", c.peak_rss_mb, "yes" if c.cached else "no") for name, c in record.stages.items()]
+    return table(("stage", "seconds", "peak MB", "reused"), rows) if rows else None
+
+
+def _notes(record: Record) -> Iterator[str]:
+    psnrs = [f"{name} {d.facts['psnr']:.1f} dB" for name, d in record.details.items() if d.facts.get("psnr")]
+    if psnrs:
+        yield f"PSNR on withheld views: {abridged(psnrs)}"
+    if dropped := sum(details.facts.get("dropped_views", 0) for details in record.details.values()):
+        yield f"Views dropped for a lost pose: {dropped}"
+    if any(details.facts.get("imported_geometry") for details in record.details.values()):
+        yield "The Gaussians were imported, and may have been fitted to the withheld views."
+    if record.unlabelled:
+        yield f"Not scored, for lack of labels: {abridged(record.unlabelled)}"
+    if record.left_out:
+        yield f"Only part of the dataset. Left out: {abridged(record.left_out)}"
+    for name, error in record.failed.items():
+        yield f"FAILED, so there is no overall score: {name}: {error}"

@@ -1,0 +1,95 @@
+"""The methods and datasets, by name. Their code is imported only when one is chosen, so that listing is instant."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from bench.config import Config, Preset
+from bench.errors import InputError
+
+if TYPE_CHECKING:
+    from bench.datasets.dataset import Dataset
+    from bench.methods.method import Method
+
+
+@dataclass(frozen=True)
+class MethodEntry:
+    summary: str
+    factory: str
+    presets: str
+    reimplementation: bool
+    """Whether this is our implementation of somebody else's paper."""
+
+    def config(self, preset: Preset) -> Config:
+        return resolve_name(self.presets)[preset]
+
+    def build(self, config: Config) -> "Method":
+        return resolve_name(self.factory)(config)
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    summary: str
+    factory: str
+    config_type: str = "bench.config:Config"
+    protocol: str = "lerf-3d"
+    """The default for open-vocabulary methods."""
+    is_generated: bool = False
+
+    def config(self) -> Config:
+        return resolve_name(self.config_type)()
+
+    def open(self, name: str, root: Path | None, config: Config) -> "Dataset":
+        if self.is_generated and root:
+            raise InputError(f"The dataset '{name}' is generated and reads no folder. Leave out --data.")
+        where = () if self.is_generated else ((root or Path("datasets", name)).expanduser(),)
+        return resolve_name(self.factory)(*where, *([config] if type(config).model_fields else []))
+
+
+METHODS: Mapping[str, MethodEntry] = {
+    "treegs": MethodEntry(
+        "TreeGaussian: tree-guided cascaded contrastive learning (reimplementation)",
+        "bench.methods.treegs.method:TreeGaussian",
+        "bench.methods.treegs.config:PRESETS",
+        reimplementation=True,
+    ),
+}
+
+DATASETS: Mapping[str, DatasetEntry] = {
+    "synthetic": DatasetEntry(
+        "Generated toys with parts and exact truth; needs no download",
+        "bench.datasets.synthetic.dataset:Synthetic",
+        "bench.datasets.synthetic.dataset:SyntheticConfig",
+        is_generated=True,
+    ),
+    "lerf_ovs": DatasetEntry(
+        "LERF-OVS, or any COLMAP or transforms.json captures in its layout",
+        "bench.datasets.lerf_ovs:LerfOvs",
+    ),
+    "scannet": DatasetEntry(
+        "ScanNet v2, 20 classes: raw, exported, OpenGaussian's or Pointcept's folders",
+        "bench.datasets.scannet.dataset:ScanNet",
+        "bench.datasets.scannet.dataset:ScanNetConfig",
+        protocol="opengaussian-19",
+    ),
+    "scannet200": DatasetEntry(
+        "The same scans with 200 classes",
+        "bench.datasets.scannet.dataset:ScanNet200",
+        "bench.datasets.scannet.dataset:ScanNetConfig",
+        protocol="pointcept",
+    ),
+    "scannetpp": DatasetEntry(
+        "ScanNet++, with DSLR or iPhone cameras",
+        "bench.datasets.scannetpp.dataset:ScanNetPP",
+        "bench.datasets.scannetpp.dataset:ScanNetPPConfig",
+        protocol="scannetpp-official",
+    ),
+    "s3dis": DatasetEntry(
+        "S3DIS, Area 5 by default, with 2D-3D-S's images",
+        "bench.datasets.s3dis.dataset:S3dis",
+        "bench.datasets.s3dis.dataset:S3disConfig",
+        protocol="pointcept",
+    ),
+}

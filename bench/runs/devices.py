@@ -1,0 +1,34 @@
+"""Choosing where to compute."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from bench.errors import InputError, unknown_name
+from bench.priors.weights import inference_dtype
+from bench.progress import note
+
+_INSTALL = 'In the checkout, run: pip install ".[cuda]"'
+
+
+def choose_device(name: str) -> torch.device:
+    if name not in ("auto", "cpu", "cuda"):
+        raise unknown_name("device", name, ("auto", "cpu", "cuda"))
+    has_gpu = name != "cpu" and torch.cuda.is_available()
+    if has_gpu and find_spec("gsplat"):
+        return torch.device("cuda")
+    if name == "cuda":
+        raise InputError(f"CUDA needs gsplat. {_INSTALL}" if has_gpu else "torch finds no GPU. Use --device cpu.")
+    if has_gpu:
+        note(f"Using the CPU, because the GPU needs gsplat. {_INSTALL}")
+    return torch.device("cpu")
+
+
+def describe(device: torch.device) -> dict[str, Any]:
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "instructions": torch.backends.cpu.get_cpu_capability(),
+        "threads": torch.get_num_threads(),
+        "prior_precision": str(inference_dtype(device)).removeprefix("torch."),
+    }

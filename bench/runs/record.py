@@ -1,0 +1,108 @@
+"""The record of a run: one JSON file that says what was measured, on what, with what, and at what cost."""
+
+import os
+import platform
+import uuid
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from bench.config import Scale
+from bench.errors import InputError
+from bench.scene.json_files import read_json
+from bench.store.cost import Cost
+from bench.store.digest import digest, file_digest
+from bench.store.files import atomic_write, safe_name
+
+_FILE = "record.json"
+_PACKAGES = ("splatbench", "torch", "numpy", "numba", "scipy", "transformers", "opencv-python-headless", "gsplat")
+
+Metrics = dict[str, float]
+
+
+class SceneDetails(BaseModel):
+    groups: dict[str, Metrics] = {}
+    rows: list[dict[str, Any]] = []
+    """One for each query or class."""
+    facts: dict[str, Any] = {}
+    """Views used, withheld and dropped, the number of Gaussians, and their PSNR on the withheld views."""
+    fingerprints: dict[str, str] = {}
+    stages: dict[str, Cost] = {}
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    method: str
+    dataset: str
+    protocol: str
+    scale: Scale | None
+    metrics: Metrics = {}
+    """Fractions. Empty if a scene failed, so that part of a run cannot pass for all of it."""
+    groups: dict[str, Metrics] = {}
+    rows: list[dict[str, Any]] = []
+    scenes: dict[str, Metrics] = {}
+    stages: dict[str, Cost] = {}
+    """Summed over the scenes."""
+    failed: dict[str, str] = {}
+    """The error of each scene that had one."""
+    unlabelled: list[str] = []
+    left_out: list[str] = []
+    """Scenes of the dataset that were not asked for."""
+    oracle: bool = False
+    reimplementation: bool = False
+    preset: str | None = None
+    seed: int | None = None
+    protocol_version: int
+    method_version: int | None = None
+    config: dict[str, Any] = {}
+    models: dict[str, str] = {}
+    environment: dict[str, Any] = {}
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    details: dict[str, SceneDetails] = {}
+    folder: Path | None = Field(None, exclude=True)
+    """Where it was saved or read from."""
+
+    def make_folder(self, out: Path) -> Path:
+        """A new folder under `out`. No run ever writes into another's."""
+        parts = (self.method, self.dataset, f"{self.created:%Y%m%d-%H%M%S}", uuid.uuid4().hex[:4])
+        self.folder = out.expanduser() / safe_name("-".join(parts))
+        try:
+            self.folder.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"Cannot write to {out} ({error.strerror}). Choose another folder with --out.") from None
+        return self.folder
+
+    def save(self) -> None:
+        assert self.folder
+        with atomic_write(self.folder / _FILE) as file:
+            file.write(self.model_dump_json(indent=1).encode() + b"\n")
+
+
+def load_record(path: Path | str) -> Record:
+    """`path` is a run's folder, or the record in it."""
+    file = Path(path, _FILE) if Path(path).is_dir() else Path(path)
+    record = read_json(file, Record, "a record of this version of splatbench")
+    record.folder = file.parent
+    return record
+
+
+def environment() -> dict[str, Any]:
+    package = Path(__file__).parents[1]
+    sources = {path.relative_to(package).as_posix(): file_digest(path) for path in package.rglob("*.py")}
+    return {
+        "code": digest(sources),
+        "python": platform.python_version(),
+        "packages": {name: found for name in _PACKAGES if (found := _installed(name))},
+        "platform": platform.platform(),
+        "cores": os.cpu_count(),
+    }
+
+
+def _installed(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

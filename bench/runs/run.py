@@ -1,0 +1,110 @@
+"""Running a method on a dataset."""
+
+import traceback
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.errors import InputError
+from bench.progress import note, showing_progress, track
+from bench.protocols.protocol import Protocol, Score
+from bench.runs.catalog import METHODS
+from bench.runs.plan import Plan, chosen_scenes, make_plan
+from bench.runs.record import Record, environment
+from bench.store.cache import Cache
+from bench.store.cost import total
+from bench.store.files import safe_name
+
+
+def run(
+    method: str,
+    dataset: str,
+    *,
+    data: Path | str | None = None,
+    scenes: Sequence[str] | str = (),
+    protocol: str | None = None,
+    preset: str = "default",
+    scale: str = "whole",
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    out: Path | str = "runs",
+    progress: bool = False,
+) -> Record:
+    """Fit, question and score each scene, and save the record, predictions and pictures in a new folder under `out`.
+
+    The arguments are those of `bench run`; `settings` maps the keys of `--set` to values. Bad input raises InputError
+    before any long work. A scene that fails later is listed in the record's `failed`, and the others still run.
+    """
+    plan = make_plan(method, dataset, Path(data) if data else None, protocol, preset, scale, settings or {}, seed)
+    asked = [scenes] if isinstance(scenes, str) else scenes
+    names = chosen_scenes(plan.dataset, asked)
+    unlabelled = [name for name in names if plan.protocol.truth(plan.dataset, name) is None]
+    record = Record(
+        method=method,
+        dataset=dataset,
+        protocol=plan.protocol.name,
+        scale=plan.scale,
+        unlabelled=unlabelled,
+        left_out=[name for name in plan.dataset.scene_names() if name not in names],
+        oracle=plan.settings.priors == "oracle",
+        reimplementation=METHODS[method].reimplementation,
+        preset=preset,
+        seed=seed,
+        protocol_version=plan.protocol.version,
+        method_version=plan.method.version,
+        config=plan.settings.flattened(),
+    )
+    # A scene without labels adds nothing to a score, so it runs only if it is named or there is nothing else.
+    names = names if asked or names == unlabelled else [name for name in names if name not in unlabelled]
+    with showing_progress(progress):
+        _run_scenes(plan, names, device, Path(out), record)
+    record.save()
+    return record
+
+
+def _run_scenes(plan: Plan, names: list[str], device_name: str, out: Path, record: Record) -> None:
+    # torch takes seconds to import, which a mistyped name should not have to wait for.
+    from bench.runs.devices import choose_device, describe
+    from bench.runs.pipeline import Pipeline
+    from bench.runs.sources import Sources
+
+    cache, device = Cache(), choose_device(device_name)
+    if len(names) > 1 and plan.settings.geometry.ply and "{scene}" not in plan.settings.geometry.ply:
+        raise InputError("geometry.ply names one file for several scenes. Put {scene} in its path, or pass --scene.")
+    views = {}
+    for name in track(names, "Checking inputs"):
+        pipeline = Pipeline(plan, name, cache, device)
+        pipeline.check_geometry()
+        views[name] = pipeline.training.views
+    sources = Sources(plan.settings, plan.dataset, cache, device)
+    for name in names:
+        sources.of(name, views.pop(name))
+    record.models, record.environment = sources.fingerprints, environment() | describe(device)
+
+    folder, scores = record.make_folder(out), {}
+    for name in names:
+        try:
+            score, record.details[name] = Pipeline(plan, name, cache, device).run(sources, folder)
+        except InputError:
+            raise
+        except Exception as error:
+            record.failed[name] = f"{type(error).__name__}: {error}"
+            (folder / f"{safe_name(name)}.error.txt").write_text(traceback.format_exc(), encoding="utf-8")
+            note(f"{name}: failed with {record.failed[name]}")
+        else:
+            scores |= {name: score} if score else {}
+    summarise(record, plan.protocol, scores)
+
+
+def summarise(record: Record, protocol: Protocol, scores: Mapping[str, Score]) -> None:
+    """Enter the scenes' scores in a record that has their details, with the totals."""
+    for name, score in scores.items():
+        record.scenes[name] = score.metrics
+        record.details[name].groups, record.details[name].rows = score.groups, score.rows
+    if scores and not record.failed:
+        overall = protocol.overall(list(scores.values()))
+        record.metrics, record.groups, record.rows = overall.metrics, overall.groups, overall.rows
+    costs = [details.stages for details in record.details.values()]
+    stages = dict.fromkeys(stage for scene in costs for stage in scene)
+    record.stages = {stage: total(scene[stage] for scene in costs if stage in scene) for stage in stages}

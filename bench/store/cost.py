@@ -1,0 +1,63 @@
+"""What a stage cost, in time and memory."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_MEGABYTE = 2**20
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_rss_mb: int
+    peak_vram_mb: int | None = None
+    cached: bool = False
+    """If so, the figures are those of the run that made the result."""
+
+
+def total(costs: Iterable[Cost]) -> Cost:
+    """The cost of doing one after another."""
+    parts = list(costs)
+    return Cost(
+        seconds=round(sum(part.seconds for part in parts), 3),
+        peak_rss_mb=max(part.peak_rss_mb for part in parts),
+        peak_vram_mb=max((part.peak_vram_mb for part in parts if part.peak_vram_mb is not None), default=None),
+        cached=all(part.cached for part in parts),
+    )
+
+
+def measure(work: Callable[[], T]) -> tuple[T, Cost]:
+    """Do `work`. Memory is sampled while it runs, because the system's own peak would include earlier stages."""
+    import psutil
+
+    process, finished = psutil.Process(), threading.Event()
+    peak = process.memory_info().rss
+
+    def watch() -> None:
+        nonlocal peak
+        while not finished.wait(0.02):
+            peak = max(peak, process.memory_info().rss)
+
+    if _uses_cuda():
+        sys.modules["torch"].cuda.reset_peak_memory_stats()
+    watcher = threading.Thread(target=watch, daemon=True)
+    start = time.perf_counter()
+    watcher.start()
+    try:
+        result = work()
+    finally:
+        finished.set()
+        watcher.join()
+    vram = sys.modules["torch"].cuda.max_memory_allocated() // _MEGABYTE if _uses_cuda() else None
+    rss = max(peak, process.memory_info().rss) // _MEGABYTE
+    return result, Cost(round(time.perf_counter() - start, 3), rss, vram)
+
+
+def _uses_cuda() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
