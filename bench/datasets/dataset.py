@@ -62,7 +62,7 @@ class PointTruth:
     """Objects of classes off the list have ids too. -1 is unannotated; None if the files hold no instances."""
     class_ids: tuple[int, ...] | None = None
     """What the benchmark's submission files call each class; None if they use its index."""
-    stuff: frozenset[int] = frozenset()
+    stuff: tuple[int, ...] = ()
     """The classes that instance benchmarks leave out, such as wall and floor."""
     groups: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     """Sets of classes that get a mean of their own, such as ScanNet200's head, common and tail."""
@@ -80,3 +80,15 @@ class PointTruth:
 @runtime_checkable
 class HasPointTruth(Protocol):
     def point_truth(self, scene: str) -> PointTruth: ...
+
+
+@runtime_checkable
+class HasTestSplit(Protocol):
+    """A benchmark that keeps the labels of its test scans, and scores submissions itself."""
+
+    @property
+    def hides_labels(self) -> bool:
+        """Whether the chosen split is that one."""
+
+    def blank_truth(self, scene: str) -> PointTruth:
+        """The benchmark's classes, with every point of the scan unlabelled."""

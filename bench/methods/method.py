@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bench.config import Scale
+from bench.metrics.instances import PredictedInstance
 
 if TYPE_CHECKING:
     import torch
@@ -80,6 +81,12 @@ class SelectsByClick(Protocol):
 class LabelsPoints(Protocol):
     def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
         """An index into `classes` for each Gaussian, or -1."""
+
+
+@runtime_checkable
+class ProposesInstances(Protocol):
+    def propose_instances(self, classes: Sequence[Query], scale: Scale) -> Sequence[PredictedInstance]:
+        """Each is the indices of its Gaussians, an index into `classes` and a confidence. They may overlap."""
 
 
 @runtime_checkable

@@ -1,6 +1,12 @@
 """Every protocol, by name."""
 
+from bench.protocols.instances import INSTANCES
+from bench.protocols.opengaussian import OPENGAUSSIAN
 from bench.protocols.protocol import Protocol
-from bench.protocols.selection import LERF_3D, LERF_3D_VISIBLE
+from bench.protocols.relevancy import LERF_2D
+from bench.protocols.selection import SELECTION
+from bench.protocols.semantic import SEMANTIC
 
-PROTOCOLS: dict[str, Protocol] = {protocol.name: protocol for protocol in (LERF_3D, LERF_3D_VISIBLE)}
+_ALL: tuple[Protocol, ...] = (*SELECTION, LERF_2D, *SEMANTIC, *INSTANCES, *OPENGAUSSIAN)
+
+PROTOCOLS = {protocol.name: protocol for protocol in _ALL}

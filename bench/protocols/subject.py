@@ -1,12 +1,12 @@
 """A fitted model with what it takes to question it and to draw its answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from bench.config import Scale
 from bench.methods.method import Click, Query, Selection
@@ -27,9 +27,27 @@ class Subject:
     views: Mapping[str, View]
     """Every view, withheld ones too."""
     embed_text: TextEncoder
+    scales: Sequence[Scale] = ()
+    """All that the model has, for a protocol that chooses among them. Unset, there is only `scale`."""
+    points: Float[np.ndarray, "points 3"] | None = None
+    """Where the points of the truth are. Unset, as for a scan, point i is the centre of Gaussian i."""
 
     def query(self, text: str) -> Query:
         return Query(text, self.embed_text(text))
+
+    def click(self, camera: Camera, x: int, y: int) -> Click:
+        return click_at(self.gaussians, camera, x, y)
+
+    def positions(self) -> Float[np.ndarray, "points 3"]:
+        return self.gaussians.means.cpu().numpy() if self.points is None else self.points
+
+    def nearest_gaussians(self) -> Int[np.ndarray, "points"]:
+        """The Gaussian that answers for each point."""
+        if self.points is None:
+            return np.arange(len(self.gaussians))
+        from scipy.spatial import KDTree
+
+        return KDTree(self.gaussians.means.cpu().numpy()).query(self.points)[1]
 
     def alpha_alone(self, selection: Selection, camera: Camera) -> Float[np.ndarray, "height width"]:
         """The opacity of the selected Gaussians with nothing else in the scene."""

@@ -77,7 +77,7 @@ def test_scannet200_has_its_own_ids_and_groups(tmp_path, scan):
     truth = ScanNet200(tmp_path, ScanNetConfig()).point_truth(SCENE)
     assert [truth.class_names[index] for index in truth.classes[[0, 2, 5]]] == ["wall", "office chair", "ceiling"]
     assert {name: len(group) for name, group in truth.groups.items()} == {"head": 66, "common": 68, "tail": 66}
-    assert (truth.stuff, truth.class_ids[-1], len(truth.things)) == ({0, 2}, 1191, 198)
+    assert (truth.stuff, truth.class_ids[-1], len(truth.things)) == ((0, 2), 1191, 198)
 
 
 def test_a_scan_without_images_has_points_and_no_views(tmp_path, scan):

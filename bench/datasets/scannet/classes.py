@@ -28,7 +28,7 @@ class Benchmark:
 
     def truth(self, classes: Int[np.ndarray, "points"], instances: Int[np.ndarray, "points"] | None) -> PointTruth:
         names = tuple(self.names_by_id.values())
-        stuff = frozenset({names.index("wall"), names.index("floor")})
+        stuff = (names.index("wall"), names.index("floor"))
         return PointTruth(classes, names, instances, class_ids=self.ids, stuff=stuff, groups=self.groups)
 
     def read_label_table(self, path: Path) -> dict[str, int]:

@@ -17,7 +17,7 @@ LABELS_PER_VERTEX = 3
 @dataclass(frozen=True)
 class Benchmark:
     names: tuple[str, ...]
-    stuff: frozenset[int]
+    stuff: tuple[int, ...]
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -28,7 +28,7 @@ class Benchmark:
                 f"{folder / 'top100_instance.txt'} lists {abridged(strays)}, which top100.txt does not. "
                 "Use the two files of one release."
             )
-        return cls(tuple(names), frozenset(index for index, name in enumerate(names) if name not in things))
+        return cls(tuple(names), tuple(index for index, name in enumerate(names) if name not in things))
 
     def read_label_map(self, path: Path) -> dict[str, int]:
         """The class of each annotator's word that has one. An empty target keeps the word, and 'None' drops it."""

@@ -1,0 +1,1 @@
+"""Predictions on disk: the benchmarks' submission formats, and what other programs write."""
