@@ -31,7 +31,7 @@ class EmbeddingConfig(Config):
     """SigLIP, CLIP or OpenCLIP: a Hugging Face name, a folder, or a file of OpenCLIP weights."""
     architecture: str = "ViT-B-16"
     """The OpenCLIP architecture of a file of weights."""
-    template: str = "a photo of a {}."
+    template: str = "{}"
     """The sentence in which a query is embedded."""
     context: float = Field(0.0, ge=0, le=1)
     """Brightness left to what lies around a mask in its crop; 0 is black."""
@@ -60,5 +60,5 @@ MASK_PRESETS: dict[Preset, MaskConfig] = {
 }
 EMBEDDING_PRESETS: dict[Preset, EmbeddingConfig] = {
     "default": EmbeddingConfig(),
-    "paper": EmbeddingConfig(model=LANGSPLAT_CLIP, template="{}", max_views=0),
+    "paper": EmbeddingConfig(model=LANGSPLAT_CLIP, max_views=0),
 }

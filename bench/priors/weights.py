@@ -35,9 +35,8 @@ def locate(name: str) -> Weights:
     weights = _find(name)
     for file in weights.path.glob("*.safetensors") if weights.path.is_dir() else [weights.path]:
         # Opening either kind of file compares its index with its length, so a truncated one fails here, at once.
-        with loading(file, "a model"):
-            with safe_open(file, "numpy") if file.suffix == ".safetensors" else ZipFile(file):
-                pass
+        with loading(file, "a model"), safe_open(file, "numpy") if file.suffix == ".safetensors" else ZipFile(file):
+            pass
     return weights
 
 

@@ -75,16 +75,20 @@ def test_undistortion_agrees_with_opencv(tmp_path, model):
 
 
 @pytest.mark.parametrize("model", sorted(set(pycolmap.CameraModelId.__members__) - {"INVALID", "EQUIRECTANGULAR"}))
-def test_a_spot_and_its_mask_move_to_where_a_pinhole_sees_them(tmp_path, model):
+def test_a_spot_moves_to_where_a_pinhole_sees_it_and_back(tmp_path, model):
     camera = pycolmap.Camera.create_from_model_id(1, pycolmap.CameraModelId.__members__[model], 150.0, 200, 160)
     camera.params[camera.extra_params_idxs()[:1]] = 0.3
     ray = np.array([[0.45, -0.3, 1.0]])
     rows, columns = np.mgrid[:160, :200] + 0.5
     spot = np.linalg.norm(np.dstack([columns, rows]) - camera.img_from_cam(ray)[0], axis=-1) < 5
     photo = PhotoFile(saved(tmp_path / "a.png", spot), Lens(model, 200, 160, tuple(camera.params)))
-    for moved in (photo.read()[..., 0], photo.rectify(spot)):
-        centre = np.average(columns, weights=moved), np.average(rows, weights=moved)
-        np.testing.assert_allclose(centre, 150 * ray[0, :2] + (100, 80), atol=0.4)
+    moved = photo.read()[..., 0]
+    for weights, expected in (
+        (moved, 150 * ray[0, :2] + (100, 80)),
+        (photo.as_stored(moved), camera.img_from_cam(ray)[0]),
+    ):
+        centre = np.average(columns, weights=weights), np.average(rows, weights=weights)
+        np.testing.assert_allclose(centre, expected, atol=0.4)
 
 
 def test_fingerprint_follows_pixels_and_lens_but_not_the_path(tmp_path):

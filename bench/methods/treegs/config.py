@@ -19,12 +19,12 @@ class TrainingConfig(Config):
     """Equation 4 or 6."""
     pull_reduction: Literal["mean", "sum"] = "mean"
     """`sum` is the equation as printed; `mean` averages over each mask's pixels, then over masks."""
-    push_offset: PositiveFloat = 0.5
+    push_offset: PositiveFloat = 0.1
     """Added to each squared distance, without which push is singular where two prototypes meet."""
 
 
 class ClusterConfig(Config):
-    roots: PositiveInt = 64
+    roots: PositiveInt = 32
     """Clusters after the global stage."""
     max_children: PositiveInt = 10
     """Most clusters into which a local stage divides a node."""
@@ -38,9 +38,9 @@ class DenoiseConfig(Config):
     enabled: bool = True
     spacing: Literal["median", "smallest"] = "median"
     """Which distance between nearest neighbours the two thresholds multiply. The paper's is the smallest."""
-    position_reach: PositiveFloat = 6.0
-    feature_reach: PositiveFloat = 50.0
-    min_strength: NonNegativeFloat = 0.3
+    position_reach: PositiveFloat = 20.0
+    feature_reach: PositiveFloat = 500.0
+    min_strength: NonNegativeFloat = 0.1
     """Drop Gaussians whose connection strength is under this multiple of the mean."""
     box_scale: NonNegativeFloat = 1.2
     """Restore those within this multiple of the survivors' oriented box; 0 restores none."""
@@ -93,9 +93,10 @@ PRESETS: dict[Preset, TreeGaussianConfig] = {
     "default": TreeGaussianConfig(),
     "paper": TreeGaussianConfig(
         tree=TreeConfig(min_share=0.0035),
+        clusters=ClusterConfig(roots=64),
         global_stage=_as_printed(25_000),
         local_stage=_as_printed(25_000),
-        denoise=DenoiseConfig(spacing="smallest", position_reach=100, min_strength=1),
+        denoise=DenoiseConfig(spacing="smallest", position_reach=100, feature_reach=50, min_strength=1),
         language=LanguageConfig(region="silhouette", min_views=5, companion_distance=0.9),
     ),
 }
