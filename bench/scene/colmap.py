@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 import numpy as np
 import pycolmap
 from jaxtyping import Float
+from natsort import natsorted
 
 from bench.errors import InputError
 from bench.scene.assemble import assemble_views
@@ -20,22 +21,25 @@ from bench.scene.ply import read_points
 from bench.scene.points import PointCloud
 
 
-def read_colmap(folder: Path, cameras: Path) -> Capture:
-    """The capture in `folder`, posed by the model that holds the file `cameras`."""
+def read_colmap(folder: Path, cameras: Path, images: str = "images", stride: int = 1) -> Capture:
+    """Every `stride`-th image in the sub-folder `images`, posed by the model that holds the file `cameras`."""
     model = load_model(cameras)
-    images = folder / "images"
     shots = []
-    for image in model.images.values():
-        name = os.fsdecode(unquote_to_bytes(image.name)).replace("\\", "/")
+    for image in natsorted(model.images.values(), key=_file_name)[::stride]:
+        name = _file_name(image)
         lens = _lens(cameras, image.camera)
         pose = _matrix(image.cam_from_world())
         if pose is None:
             raise InputError(f"The pose of {name} in {cameras.with_stem('images')} is damaged. Export the model again.")
         (fx, _, cx), (_, fy, cy), _ = image.camera.calibration_matrix().tolist()
         camera = Camera(image.camera.width, image.camera.height, fx, fy, cx, cy, pose)
-        shots.append((camera, PhotoFile(images / name, lens)))
-    views = assemble_views(cameras.with_stem("images"), images, shots)
+        shots.append((camera, PhotoFile(folder / images / name, lens)))
+    views = assemble_views(cameras.with_stem("images"), folder / images, shots)
     return Capture(folder.resolve().name, views, _points(cameras.with_stem("points3D"), model))
+
+
+def _file_name(image: pycolmap.Image) -> str:
+    return os.fsdecode(unquote_to_bytes(image.name)).replace("\\", "/")
 
 
 def _matrix(pose: pycolmap.Rigid3d) -> Float[np.ndarray, "4 4"] | None:

@@ -30,9 +30,9 @@ def read_ply(path: Path, triangles: bool = False) -> PlyData:
     return ply
 
 
-def read_points(path: Path) -> PointCloud:
+def read_points(path: Path, triangles: bool = False) -> PointCloud:
     """The vertices of a point cloud or mesh, in the file's order; grey if they have no colours."""
-    vertices = read_ply(path)["vertex"]
+    vertices = read_ply(path, triangles)["vertex"]
     return PointCloud(finite_columns(path, vertices, ("x", "y", "z")), _colours(vertices))
 
 

@@ -7,8 +7,14 @@ from jaxtyping import Float
 _TOLERANCE = 0.005
 
 
-def rigid_rotation(matrix: Float[np.ndarray, "3 3"]) -> Float[np.ndarray, "3 3"] | None:
-    """The rotation that a finite `matrix` is, up to rounding and a uniform scale; None if it shears or mirrors."""
-    left, stretches, right = np.linalg.svd(matrix)
+def rigid_inverse(pose: Float[np.ndarray, "rows 4"]) -> Float[np.ndarray, "4 4"] | None:
+    """A finite `pose` inverted, rid of rounding and uniform scale; None if it shears, mirrors or is transposed."""
+    left, stretches, right = np.linalg.svd(pose[:3, :3])
     rotation = left @ right
-    return rotation if stretches[2] > (1 - _TOLERANCE) * stretches[0] and np.linalg.det(rotation) > 0 else None
+    is_rotation = stretches[2] > (1 - _TOLERANCE) * stretches[0] and np.linalg.det(rotation) > 0
+    if not (is_rotation and np.allclose(pose[3:, :3], 0, atol=1e-4)):
+        return None
+    inverse = np.eye(4)
+    inverse[:3, :3] = rotation.T
+    inverse[:3, 3] = -rotation.T @ pose[:3, 3]
+    return inverse

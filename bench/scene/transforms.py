@@ -18,10 +18,10 @@ from bench.scene.lens import Lens
 from bench.scene.photos import PhotoFile, image_size
 from bench.scene.ply import read_points
 from bench.scene.points import PointCloud
-from bench.scene.poses import rigid_rotation
+from bench.scene.poses import rigid_inverse
 
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
-_OPENGL_TO_OPENCV = np.array([1.0, -1.0, -1.0])
+_OPENGL_TO_OPENCV = np.array([1.0, -1.0, -1.0, 1.0])
 
 _Focal = Annotated[FiniteFloat, Field(gt=0)]
 _Angle = Annotated[FiniteFloat, Field(gt=0, lt=math.pi)]
@@ -114,15 +114,11 @@ def _focal_lengths(given: _Intrinsics, width: int, height: int) -> tuple[float |
 
 
 def _world_to_camera(where: str, camera_to_world: Float[np.ndarray, "rows 4"]) -> Float[np.ndarray, "4 4"]:
-    rotation = rigid_rotation(camera_to_world[:3, :3] * _OPENGL_TO_OPENCV)
-    if rotation is None or not np.allclose(camera_to_world[3:, :3], 0, atol=1e-4):
+    if (pose := rigid_inverse(camera_to_world * _OPENGL_TO_OPENCV)) is None:
         raise InputError(
             f"{where} has a 'transform_matrix' that mirrors, shears or is transposed. "
             "Give the camera-to-world rotation and translation, row by row."
         )
-    pose = np.eye(4)
-    pose[:3, :3] = rotation.T
-    pose[:3, 3] = -rotation.T @ camera_to_world[:3, 3]
     return pose
 
 

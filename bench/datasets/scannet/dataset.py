@@ -1,5 +1,6 @@
 """ScanNet in any of its layouts. Points, frames and truth are each taken from whichever files a scan has."""
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,7 @@ from bench.datasets.scannet.limited import read_labelled_vertices
 from bench.datasets.scans import pointcept
 from bench.datasets.scans.annotations import read_objects
 from bench.datasets.scans.files import first_existing, read_list
-from bench.datasets.scans.mesh import check_vertex_count, read_vertices
+from bench.datasets.scans.mesh import check_vertex_count
 from bench.datasets.scans.splits import ScanFolders
 from bench.errors import InputError, abridged
 from bench.metrics.semantic import restricted
@@ -52,8 +53,8 @@ class ScanNetConfig(Config):
     """The data-efficient benchmark's number of labelled points in a training scan: 20, 50, 100 or 200."""
 
 
-class ScanNet:
-    """The benchmark of 20 classes."""
+class _Scans(ABC):
+    """What the two benchmarks share."""
 
     def __init__(self, root: Path, config: ScanNetConfig) -> None:
         # Users point at scans/ as often as at the folder above it, where the lists and the table are.
@@ -64,8 +65,12 @@ class ScanNet:
         )
 
     @property
-    def benchmark(self) -> Benchmark:
-        return twenty_classes()
+    @abstractmethod
+    def benchmark(self) -> Benchmark: ...
+
+    @property
+    def hides_labels(self) -> bool:
+        return self.config.split == "test"
 
     def scene_names(self) -> list[str]:
         split, percent = self.config.split, self.config.limited_reconstructions
@@ -89,6 +94,9 @@ class ScanNet:
             classes = np.where(hidden, -1, classes)
             instances = None if instances is None else np.where(hidden, -1, instances)
         return self.benchmark.truth(classes, instances)
+
+    def blank_truth(self, scene: str) -> PointTruth:
+        return self.benchmark.truth(np.full(len(_read_points(self._folders[scene])), -1), None)
 
     def _read_labels(self, scan: Path) -> _Labels:
         classes = len(self.benchmark.ids)
@@ -147,7 +155,15 @@ class ScanNet:
         return read_labelled_vertices(self._annotations_file)
 
 
-class ScanNet200(ScanNet):
+class ScanNet(_Scans):
+    """The benchmark of 20 classes."""
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return twenty_classes()
+
+
+class ScanNet200(_Scans):
     """The same scans with 200 classes, grouped by frequency into head, common and tail."""
 
     @property
@@ -166,7 +182,7 @@ def _is_scan(folder: Path) -> bool:
 
 def _read_points(scan: Path) -> PointCloud:
     if _file(scan, _MESH).exists():
-        return read_vertices(_file(scan, _MESH))
+        return read_points(_file(scan, _MESH), triangles=True)
     if pointcept.is_processed(scan):
         return pointcept.read_cloud(scan)
     if (scan / "points3d.ply").exists():

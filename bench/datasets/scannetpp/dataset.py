@@ -15,10 +15,12 @@ from bench.datasets.scannetpp.labels import Benchmark, label_vertices
 from bench.datasets.scans import pointcept
 from bench.datasets.scans.annotations import read_objects
 from bench.datasets.scans.files import first_existing, reading
-from bench.datasets.scans.mesh import check_vertex_count, read_vertices
+from bench.datasets.scans.mesh import check_vertex_count
 from bench.datasets.scans.splits import ScanFolders
 from bench.errors import InputError
 from bench.scene.capture import Capture
+from bench.scene.ply import read_points
+from bench.scene.points import PointCloud
 
 HOW_TO_GET = (
     "ScanNet++ is given out under its terms of use: apply at https://scannetpp.mlsg.cit.tum.de/scannetpp/. "
@@ -55,20 +57,25 @@ class ScanNetPP:
         """The release's own classes. Processed folders come without them, and get the list that Pointcept uses."""
         return Benchmark.read(self._metadata if self._metadata.is_dir() else Path(__file__).parent)
 
+    @property
+    def hides_labels(self) -> bool:
+        return self.config.split == "test"
+
     def scene_names(self) -> list[str]:
         lists = {split: self.root / "splits" / name for split, name in _LISTS.items()}
         return self._folders.of_split(self.config.split, lists, VAL_SCANS)
 
     def capture(self, scene: str) -> Capture:
         scan = self._folders[scene]
-        points = pointcept.read_cloud(scan) if pointcept.is_processed(scan) else read_vertices(scan / _MESH)
-        capture = Capture(scene, (), points, is_scan=True)
+        capture = Capture(scene, (), _read_points(scan), is_scan=True)
         if (images := _image_folder(scan / self.config.camera)) is None:
             return capture
         # Imported here so that scoring does not wait for pycolmap.
-        from bench.datasets.scannetpp.views import read_views
+        from bench.scene.colmap import read_colmap
 
-        return replace(capture, views=read_views(images.parent / "colmap", images, self.config.frame_stride))
+        # The nerfstudio files beside the COLMAP model are not in the mesh's frame.
+        cameras = images.parent / "colmap" / "cameras.txt"
+        return replace(capture, views=read_colmap(images.parent, cameras, images.name, self.config.frame_stride).views)
 
     def point_truth(self, scene: str) -> PointTruth:
         scan, names = self._folders[scene], self.benchmark.names
@@ -82,6 +89,10 @@ class ScanNetPP:
         masked = _read_masked(scan / _MASK, len(classes)) if (scan / _MASK).exists() else None
         return PointTruth(classes, names, instances, stuff=self.benchmark.stuff, all_classes=all_classes, masked=masked)
 
+    def blank_truth(self, scene: str) -> PointTruth:
+        blank = np.full((len(_read_points(self._folders[scene])), 1), -1)
+        return PointTruth(blank[:, 0], self.benchmark.names, stuff=self.benchmark.stuff, all_classes=blank)
+
     @cached_property
     def _label_map(self) -> dict[str, int]:
         return self.benchmark.read_label_map(self._metadata / "map_benchmark.csv")
@@ -89,6 +100,10 @@ class ScanNetPP:
 
 def _is_scan(folder: Path) -> bool:
     return pointcept.is_processed(folder) or (folder / _MESH).exists() or (folder / _OBJECTS).exists()
+
+
+def _read_points(scan: Path) -> PointCloud:
+    return pointcept.read_cloud(scan) if pointcept.is_processed(scan) else read_points(scan / _MESH, triangles=True)
 
 
 def _image_folder(camera: Path) -> Path | None:

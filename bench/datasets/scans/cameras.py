@@ -6,7 +6,7 @@ from jaxtyping import Float
 from bench.errors import InputError
 from bench.scene.camera import Camera
 from bench.scene.photos import Size
-from bench.scene.poses import rigid_rotation
+from bench.scene.poses import rigid_inverse
 
 
 def pinhole_camera(
@@ -23,10 +23,6 @@ def pinhole_camera(
             f"{where} is {width}x{height} pixels, which does not fit its calibration (focal length {fx:g}, principal "
             f"point {cx:g}, {cy:g}). Use images of the original size, or rescale the intrinsics to match."
         )
-    rotation = rigid_rotation(camera_to_world[:3, :3])
-    if rotation is None or not np.allclose(camera_to_world[3, :3], 0, atol=1e-4):
+    if (pose := rigid_inverse(camera_to_world)) is None:
         raise InputError(f"{where} has a pose that mirrors, shears or is transposed. Copy or export it again.")
-    pose = np.eye(4)
-    pose[:3, :3] = rotation.T
-    pose[:3, 3] = -rotation.T @ camera_to_world[:3, 3]
     return Camera(width, height, fx, fy, cx, cy, pose)

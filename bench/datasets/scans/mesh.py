@@ -2,16 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from bench.errors import InputError
-from bench.scene.ply import finite_columns, read_ply
-from bench.scene.points import PointCloud
-
-
-def read_vertices(mesh: Path) -> PointCloud:
-    table = finite_columns(mesh, read_ply(mesh, triangles=True)["vertex"], ("x", "y", "z", "red", "green", "blue"))
-    return PointCloud(table[:, :3].copy(), table[:, 3:].astype(np.uint8))
+from bench.scene.ply import read_ply
 
 
 def check_vertex_count(mesh: Path, labels: Path, count: int) -> None:
