@@ -1,10 +1,13 @@
 """LERF-OVS, and any captures laid out like it."""
 
 import os
+import shlex
 from pathlib import Path
+from typing import Literal
 
 from natsort import natsorted
 
+from bench.config import Config
 from bench.datasets.dataset import LabelledFrame
 from bench.datasets.lerf_labels import label_files, read_labels
 from bench.errors import InputError, abridged, unknown_name
@@ -12,8 +15,13 @@ from bench.scene.capture import Capture
 from bench.scene.read import holds_capture, read_capture
 
 OFFICIAL_SCENES = ("figurines", "ramen", "teatime", "waldo_kitchen")
+OFFICIAL_PAIRS = 208
+"""The (frame, query) pairs that papers score on those scenes."""
 
-_HOW_TO_GET = """\
+DOWNLOAD_URL = (
+    "https://drive.usercontent.google.com/download?id=1QF1Po5p5DwTjFHu6tnTeYs_G0egMVmHt&export=download&confirm=t"
+)
+MANUAL_ROUTE = """\
 LangSplat's README (https://github.com/minghanqin/LangSplat) links to the data on Google Drive:
   https://drive.google.com/file/d/1QF1Po5p5DwTjFHu6tnTeYs_G0egMVmHt/view
 Unzip it so that it looks like this, or pass its folder with --data:
@@ -24,38 +32,49 @@ Unzip it so that it looks like this, or pass its folder with --data:
     and likewise ramen, teatime and waldo_kitchen"""
 
 
+class LerfOvsConfig(Config):
+    split: Literal["all", "official"] = "all"
+    """Every scene in the folder, or the four that papers report, which must then all be there."""
+
+
 class LerfOvs:
     """Captures in <root>/<scene>/ and polygons in <root>/label/<scene>/. A scene may have either without the other."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, config: LerfOvsConfig = LerfOvsConfig()) -> None:  # noqa: B008 (it is immutable)
         self.root = root
+        self.config = config
         self._scenes = _scenes_in(root)
         if not self._scenes:
             raise InputError(_why_no_scenes(root))
 
     def scene_names(self) -> list[str]:
-        return list(self._scenes)
+        return list(OFFICIAL_SCENES if self.config.split == "official" else self._scenes)
 
     def folder(self, scene: str) -> Path:
-        if scene not in self._scenes:
-            raise unknown_name("scene", scene, self._scenes)
-        return self.root / scene
+        if scene in self._scenes:
+            return self.root / scene
+        if scene in self.scene_names():
+            raise InputError(
+                f"{self.root} lacks the official scene '{scene}'. Put it there, or set the split to 'all' "
+                "to take the scenes that it has."
+            )
+        raise unknown_name("scene", scene, self._scenes)
 
     def capture(self, scene: str) -> Capture:
         capture = read_capture(self.folder(scene))
-        for path in self._label_files(scene):
-            _check_labels_fit(path, capture)
+        for path in self.label_files(scene):
+            check_labels_fit(path, read_labels(path), capture)
         return capture
 
     def labelled_frames(self, scene: str) -> list[LabelledFrame]:
-        return [read_labels(path) for path in self._label_files(scene)]
+        return [read_labels(path) for path in self.label_files(scene)]
 
-    def _label_files(self, scene: str) -> list[Path]:
+    def label_files(self, scene: str) -> list[Path]:
         return label_files(self.root / "label" / self.folder(scene).name)
 
 
-def _check_labels_fit(path: Path, capture: Capture) -> None:
-    frame = read_labels(path)
+def check_labels_fit(path: Path, frame: LabelledFrame, capture: Capture) -> None:
+    """Refuse the `frame` read from `path` unless the capture has a view of its name and size."""
     cameras = {view.name: view.camera for view in capture.views}
     if frame.view not in cameras:
         raise InputError(
@@ -90,4 +109,8 @@ def _why_no_scenes(root: Path) -> str:
     if nested := [folder for folder in _subfolders(root) if _scenes_in(folder)]:
         return f"The scenes are one folder below {root}. Pass " + " or ".join(f"--data {path}" for path in nested) + "."
     cause = "holds no scenes" if root.is_dir() else "is not a folder" if root.exists() else "does not exist"
-    return f"LERF-OVS was not found: {root} {cause}.\n{_HOW_TO_GET.format(root=root)}"
+    return (
+        f"LERF-OVS was not found: {root} {cause}.\n"
+        f"Download it with `bench data get lerf_ovs --data {shlex.quote(str(root))}`, or by hand.\n"
+        + MANUAL_ROUTE.format(root=root)
+    )

@@ -1,10 +1,10 @@
 """The methods and datasets, by name. Their code is imported only when one is chosen, so that listing is instant."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bench.config import Config, Preset
 from bench.errors import InputError
@@ -37,6 +37,13 @@ class DatasetEntry:
     protocol: str = "lerf-3d"
     """The default for open-vocabulary methods."""
     is_generated: bool = False
+    official_sizes: Mapping[str, int] = field(default_factory=dict)
+    """The number of scenes in each split that papers report."""
+
+    def official_scenes(self, settings: Mapping[str, Any]) -> int | None:
+        """For a record's settings. None if they choose a split that papers do not report."""
+        is_usual_area = settings.get("data.area", 5) == 5
+        return self.official_sizes.get(settings.get("data.split", "")) if is_usual_area else None
 
     def config(self) -> Config:
         return resolve_name(self.config_type)()
@@ -57,6 +64,8 @@ METHODS: Mapping[str, MethodEntry] = {
     ),
 }
 
+_SCANNET_SIZES = {"val": 312, "test": 100, "opengaussian": 10}
+
 DATASETS: Mapping[str, DatasetEntry] = {
     "synthetic": DatasetEntry(
         "Generated toys with parts and exact truth; needs no download",
@@ -67,29 +76,35 @@ DATASETS: Mapping[str, DatasetEntry] = {
     "lerf_ovs": DatasetEntry(
         "LERF-OVS, or any COLMAP or transforms.json captures in its layout",
         "bench.datasets.lerf_ovs:LerfOvs",
+        "bench.datasets.lerf_ovs:LerfOvsConfig",
+        official_sizes={"all": 4, "official": 4},
     ),
     "scannet": DatasetEntry(
         "ScanNet v2, 20 classes: raw, exported, OpenGaussian's or Pointcept's folders",
         "bench.datasets.scannet.dataset:ScanNet",
         "bench.datasets.scannet.dataset:ScanNetConfig",
         protocol="opengaussian-19",
+        official_sizes=_SCANNET_SIZES,
     ),
     "scannet200": DatasetEntry(
         "The same scans with 200 classes",
         "bench.datasets.scannet.dataset:ScanNet200",
         "bench.datasets.scannet.dataset:ScanNetConfig",
         protocol="pointcept",
+        official_sizes=_SCANNET_SIZES,
     ),
     "scannetpp": DatasetEntry(
         "ScanNet++, with DSLR or iPhone cameras",
         "bench.datasets.scannetpp.dataset:ScanNetPP",
         "bench.datasets.scannetpp.dataset:ScanNetPPConfig",
         protocol="scannetpp-official",
+        official_sizes={"val": 50, "test": 50},
     ),
     "s3dis": DatasetEntry(
         "S3DIS, Area 5 by default, with 2D-3D-S's images",
         "bench.datasets.s3dis.dataset:S3dis",
         "bench.datasets.s3dis.dataset:S3disConfig",
         protocol="pointcept",
+        official_sizes={"val": 68},
     ),
 }

@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 
 from bench.datasets.dataset import HasLabelledFrames
-from bench.datasets.lerf_ovs import LerfOvs
+from bench.datasets.lerf_ovs import OFFICIAL_SCENES, LerfOvs, LerfOvsConfig
 from bench.errors import InputError
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "lerf_ovs"
@@ -98,7 +98,7 @@ def test_bad_labels_are_refused_before_any_work(root, objects, options, message)
 @pytest.mark.parametrize("name", ["", "absent"])
 def test_without_data_it_says_where_to_get_it_and_put_it(tmp_path, name):
     with pytest.raises(
-        InputError, match=rf"(?s)drive\.google\.com.*{re.escape(str(tmp_path / name))}/\n.*label/figurines"
+        InputError, match=rf"(?s)bench data get lerf_ovs.*drive\.google\.com.*{re.escape(str(tmp_path / name))}/\n.*label/figurines"
     ):
         LerfOvs(tmp_path / name)
 
@@ -108,6 +108,15 @@ def test_a_near_miss_says_which_folder_to_pass(root, given, rest):
     write_labels(root, [square()])
     with pytest.raises(InputError, match=re.escape(f"--data {root}{rest}")):
         LerfOvs(root.parent / given)
+
+
+def test_the_official_split_is_all_four_scenes_or_an_error(root):
+    (root / "label/ramen").mkdir(parents=True)
+    dataset = LerfOvs(root, LerfOvsConfig(split="official"))
+    assert dataset.scene_names() == list(OFFICIAL_SCENES)
+    assert dataset.labelled_frames("ramen") == []
+    with pytest.raises(InputError, match="lacks the official scene 'teatime'"):
+        dataset.labelled_frames("teatime")
 
 
 def test_real_photographs(sample_data):
