@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, computed_field, create_model
 
 from bench.config import Config
-from bench.datasets.dataset import Dataset, HasLabelledFrames, HasPointTruth, LabelledFrame
+from bench.datasets.dataset import Dataset, HasLabelledFrames, HasPointTruth, HasTestSplit, LabelledFrame
 from bench.datasets.lerf_labels import read_labels
 from bench.datasets.lerf_ovs import OFFICIAL_PAIRS, OFFICIAL_SCENES, LerfOvs, check_labels_fit
 from bench.datasets.scannet.dataset import OPENGAUSSIAN_SCENES
@@ -82,7 +82,7 @@ def check_data(
     chosen = only_data().changed(settings or {})
     opened = entry.open(dataset, Path(data) if data else None, dict(chosen)["data"])
     names = chosen_scenes(opened, [scenes] if isinstance(scenes, str) else scenes)
-    labels_are_public = chosen.flattened().get("data.split") != "test"
+    hides_labels = isinstance(opened, HasTestSplit) and opened.hides_labels
 
     checks = {name: SceneCheck() for name in names}
     with showing_progress(progress):
@@ -92,7 +92,7 @@ def check_data(
                 _check_poses(checks[name], capture, Path(out).expanduser() / f"{dataset}-{safe_name(name)}.jpg")
             if isinstance(opened, HasLabelledFrames):
                 _check_frames(checks[name], opened, name, capture)
-            if isinstance(opened, HasPointTruth) and labels_are_public:
+            if isinstance(opened, HasPointTruth) and not hides_labels:
                 _check_vertices(checks[name], opened, name, capture)
     official, scene_set = _scene_set(opened, checks, entry.official_scenes(chosen.flattened()))
     return DataCheck(dataset=dataset, scenes=checks, official=official, scene_set=scene_set)
