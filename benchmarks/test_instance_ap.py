@@ -10,7 +10,7 @@ CLASSES = 20
 THINGS = range(2, CLASSES)
 
 
-def histograms(scene):
+def overlap_counts(scene):
     return instance_scores([match_instances(*scene, THINGS)], CLASSES).ap
 
 
@@ -19,7 +19,7 @@ def literal_loop(scene):
 
 
 @pytest.mark.benchmark(group="instance AP, 150k vertices and 100 predictions")
-@pytest.mark.parametrize("score", [histograms, literal_loop])
+@pytest.mark.parametrize("score", [overlap_counts, literal_loop])
 def test_instance_ap(benchmark, score):
     scene = random_scene(np.random.default_rng(0), points=150_000, objects=40, predictions=100, classes=CLASSES)
     np.testing.assert_allclose(benchmark(score, scene), literal_loop(scene), rtol=0, atol=1e-12)

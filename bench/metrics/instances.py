@@ -1,7 +1,7 @@
 """Average precision of 3D instances, by ScanNet's rules, which ScanNet++ and Pointcept share.
 
 `match_instances` reduces a scene to a small tally and `instance_scores` pools the tallies. Each predicted mask is
-read once, as a histogram over the true instances, and let go.
+read once, as its overlaps with the true instances, and let go.
 """
 
 from collections import defaultdict
@@ -76,29 +76,33 @@ def match_instances(
     A point is void unless its class is scored and its instance is `first_instance` or above. ScanNet++ removes the
     points in `masked` from truth and predictions alike, and its truth starts at instance 1.
     """
-    owners, labels = _number_instances(classes, instances, scored_classes, first_instance)
+    owners, labels, all_sizes = _number_instances(classes, instances, scored_classes, first_instance)
     void, removed = len(labels), len(labels) + 1
     if masked is not None:
+        all_sizes -= np.bincount(owners[np.unique(masked)], minlength=void + 1)
         owners[masked] = removed
-    sizes = np.bincount(owners, minlength=removed + 1)[:void]
+    sizes: dict[int, dict[int, int]] = {}
+    for owner, label in enumerate(labels.tolist()):
+        sizes.setdefault(label, {})[owner] = int(all_sizes[owner])
 
-    candidates: dict[int, list[_Candidate]] = {int(label): [] for label in labels}
+    candidates: dict[int, list[_Candidate]] = defaultdict(list)
     for points, label, score in predictions:
         if label not in scored_classes:
             continue
-        overlaps = np.bincount(owners[points], minlength=removed + 1)
-        size = len(points) - overlaps[removed]
+        # Only the instances of its own class matter, and counting each in turn is quicker than a histogram of all.
+        met = owners.take(points)
+        size = len(met) - (0 if masked is None else int(np.count_nonzero(met == removed)))
         if size >= min_points:
-            shared, true_sizes = overlaps[:void][labels == label], sizes[labels == label]
-            excused = overlaps[void] + shared[true_sizes < min_points].sum()
-            candidate = _Candidate(
-                float(score), (shared / (true_sizes + size - shared)).tolist(), float(excused / size)
-            )
-            candidates.setdefault(int(label), []).append(candidate)
+            own = sizes.setdefault(int(label), {})  # A class that the scene lacks still has its false alarms.
+            overlaps = [(int(np.count_nonzero(met == owner)), whole) for owner, whole in own.items()]
+            ious = [shared / (whole + size - shared) for shared, whole in overlaps]
+            on_small = sum(shared for shared, whole in overlaps if whole < min_points)
+            excused = (int(np.count_nonzero(met == void)) + on_small) / size
+            candidates[label].append(_Candidate(float(score), ious, excused))
 
     return [
-        _match_class(label, found, np.flatnonzero(sizes[labels == label] >= min_points))
-        for label, found in sorted(candidates.items())
+        _match_class(label, candidates[label], [i for i, size in enumerate(own.values()) if size >= min_points])
+        for label, own in sorted(sizes.items())
     ]
 
 
@@ -116,8 +120,8 @@ def instance_scores(scenes: Iterable[list[ClassMatches]], classes: int) -> Insta
 
 def _number_instances(
     classes: Int[np.ndarray, "points"], instances: Int[np.ndarray, "points"], scored: Collection[int], first: int
-) -> tuple[Int[np.ndarray, "points"], Int[np.ndarray, "instances"]]:
-    """Each point's instance, numbered by class and then id, with void after the last; and each instance's class."""
+) -> tuple[Int[np.ndarray, "points"], Int[np.ndarray, "instances"], Int[np.ndarray, "instances+1"]]:
+    """Each point's instance, numbered by class and then id, with void after the last; their classes; their sizes."""
     # Neighbouring vertices mostly share an instance, so sorting runs of them is far quicker than sorting them all.
     is_start = np.ones(len(classes), bool)
     is_start[1:] = (classes[1:] != classes[:-1]) | (instances[1:] != instances[:-1])
@@ -126,12 +130,13 @@ def _number_instances(
     counted = np.isin(run_classes, list(scored)) & (run_instances >= first)
     span = int(run_instances.max(initial=0)) + 1
     distinct, numbers = np.unique((run_classes * span + run_instances)[counted], return_inverse=True)
-    owners = np.full(len(starts), len(distinct))
+    owners = np.full(len(starts), len(distinct), np.min_scalar_type(len(distinct) + 1))
     owners[counted] = numbers
-    return np.repeat(owners, np.diff(starts, append=len(classes))), distinct // span
+    lengths = np.diff(starts, append=len(classes))
+    return np.repeat(owners, lengths), distinct // span, np.bincount(owners, lengths, len(distinct) + 1).astype(int)
 
 
-def _match_class(label: int, candidates: list[_Candidate], large: Int[np.ndarray, "large"]) -> ClassMatches:
+def _match_class(label: int, candidates: list[_Candidate], large: list[int]) -> ClassMatches:
     ious = [[candidate.iou[instance] for candidate in candidates] for instance in large]
     best = [max(candidate.iou, default=0) for candidate in candidates]
     matches = ClassMatches(label=label, instances=len(large), hits=[], false_alarms=[])
