@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from bench.cli.data import data_app
 from bench.cli.listing import list_command
 from bench.cli.run import run_command
+from bench.cli.score import score_command
 from bench.errors import InputError
 
 app = typer.Typer(
@@ -16,7 +18,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("run")(run_command)
+app.command("score")(score_command)
 app.command("list")(list_command)
+app.add_typer(data_app, name="data")
 
 
 def main() -> None:

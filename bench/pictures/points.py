@@ -37,7 +37,9 @@ def save_labelled_points(
     spacing = _spacing(positions)
 
     def panels(shown: Shown, where: str = "") -> list[Panel]:
-        return [(title + where, np.vstack([rgb, np.uint8([_WHITE] * 3)])[shown]) for title, rgb in colours.items()]
+        return [
+            (title + where, np.vstack([rgb, np.full(3, _WHITE, np.uint8)])[shown]) for title, rgb in colours.items()
+        ]
 
     rows = []
     for view in dict.fromkeys((views[len(views) // 4], views[3 * len(views) // 4])):
@@ -93,7 +95,7 @@ def _colours(labels: Int[np.ndarray, "points"]) -> UInt8[np.ndarray, "points 3"]
 
 
 def _key(labels: Int[np.ndarray, "labels"], names: Sequence[str], shape: tuple[int, ...]) -> Image:
-    image = PIL.Image.new("RGB", shape[::-1], "white")
+    image = PIL.Image.new("RGB", (shape[1], shape[0]), "white")
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
     present, counts = np.unique(labels[(labels >= 0) & (labels < len(names))], return_counts=True)
     commonest = present[np.argsort(-counts, kind="stable")[:_KEY_CLASSES]]

@@ -53,7 +53,7 @@ class MaskProtocol(Protocol[Frames, Answers]):
 
     def score(self, truth: Frames, prediction: Answers) -> Score:
         rows = [self.row(frame, text, prediction) for frame, text in self.pairs(truth)]
-        by_kind = {kind: [row for row in rows if row["kind"] == kind] for kind in SCALES}
+        by_kind: dict[str, list] = {kind: [row for row in rows if row["kind"] == kind] for kind in SCALES}
         groups = {kind: _metrics(members) for kind, members in by_kind.items() if members}
         return Score(_metrics(rows), groups, rows, {"missing_masks": sum("missing" in row for row in rows)})
 

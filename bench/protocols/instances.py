@@ -1,6 +1,6 @@
 """Instance segmentation of points, by the average precision of the official benchmarks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,12 +50,19 @@ class InstanceAP(PointProtocol[Instances]):
 
     def score(self, truth: PointTruth, prediction: Instances) -> Score:
         assert truth.instances is not None
-        things = truth.things
+        things, counts = truth.things, {"unscored_instances": 0, "empty_scenes": 1}
+
+        def counted() -> Iterator[PredictedInstance]:
+            for instance in prediction:
+                counts["unscored_instances"] += instance.label not in things
+                counts["empty_scenes"] = 0
+                yield instance
+
         matches = match_instances(
-            truth.classes, truth.instances, prediction, things, masked=truth.masked, first_instance=self.first_instance
+            truth.classes, truth.instances, counted(), things, masked=truth.masked, first_instance=self.first_instance
         )
         tally = self.legend(truth) | {"things": things, "matches": matches}
-        return Score(class_means(_per_class([matches], things)), tally=tally)
+        return Score(class_means(_per_class([matches], things)), counts=counts, tally=tally)
 
     def overall(self, scenes: Sequence[Score]) -> Score:
         first = scenes[0].tally

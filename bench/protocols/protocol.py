@@ -80,7 +80,9 @@ class Protocol(ABC, Generic[Truth, Prediction]):
     def overall(self, scenes: Sequence[Score]) -> Score:
         """Unless a protocol pools its scenes, their plain mean."""
         names = dict.fromkeys(name for scene in scenes for name in scene.groups)
-        groups = {name: mean_metrics([scene.groups[name] for scene in scenes if name in scene.groups]) for name in names}
+        groups = {
+            name: mean_metrics([scene.groups[name] for scene in scenes if name in scene.groups]) for name in names
+        }
         return Score(mean_metrics([scene.metrics for scene in scenes]), groups)
 
 

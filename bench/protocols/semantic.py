@@ -45,7 +45,7 @@ class PointLabelling(PointProtocol[PointLabels]):
     def predict(self, subject: "Subject", truth: PointTruth) -> PointLabels:
         chosen = subject.model.label_points([subject.query(text) for text in self.texts(truth)], subject.scale)
         classes = np.array([*self.asked(truth), no_class(truth)])
-        return PointLabels(classes[chosen[subject.nearest_gaussians()], None])
+        return PointLabels(classes[chosen[subject.nearest_gaussians(len(truth.classes))], None])
 
     def write(self, folder: Path, scene: str, truth: PointTruth, prediction: PointLabels) -> None:
         write_labels(folder, scene, truth, prediction.ranked[:, 0])

@@ -41,10 +41,12 @@ class Subject:
     def positions(self) -> Float[np.ndarray, "points 3"]:
         return self.gaussians.means.cpu().numpy() if self.points is None else self.points
 
-    def nearest_gaussians(self) -> Int[np.ndarray, "points"]:
+    def nearest_gaussians(self, points: int) -> Int[np.ndarray, "points"]:
         """The Gaussian that answers for each point."""
         if self.points is None:
-            return np.arange(len(self.gaussians))
+            if len(self.gaussians) != points:
+                raise ValueError(f"{len(self.gaussians)} Gaussians for {points} points, whose positions are not given")
+            return np.arange(points)
         from scipy.spatial import KDTree
 
         return KDTree(self.gaussians.means.cpu().numpy()).query(self.points)[1]

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from bench.errors import abridged
 from bench.metrics.masks import iou_scores
+from bench.protocols.registry import PROTOCOLS
+from bench.runs.catalog import DATASETS
 from bench.runs.record import Record
 
 _HEADINGS = {
@@ -20,6 +22,19 @@ _HEADINGS = {
     "map": "mAP",
     "ap50": "AP50",
     "ap25": "AP25",
+    "miou_top3": "top-3 mIoU",
+    "localisation": "localised",
+    "iou": "IoU",
+    "iou_top3": "top-3 IoU",
+    "acc": "Acc",
+    "ap": "AP",
+}
+_COUNTS = {
+    "missing_masks": "Missing masks, which score 0",
+    "unclassified_points": "Points with no class of the benchmark, which are misses",
+    "unscored_instances": "Predicted instances of classes that are not scored",
+    "empty_scenes": "Scenes without a predicted instance",
+    "faint_points": "Labelled points left out for their opacity",
 }
 
 
@@ -37,6 +52,7 @@ def summary(record: Record) -> RenderableType:
     parts = [
         Text(_title(record), "bold"),
         _queries(record),
+        _classes(record),
         _scores(record),
         _stages(record),
         *map(Text, _notes(record)),
@@ -51,8 +67,8 @@ def _title(record: Record) -> str:
     return f"{method} on {record.dataset}\nprotocol {record.protocol} v{record.protocol_version}{conditions}"
 
 
-def _percentages(metrics: Mapping[str, float], keys: Iterable[str]) -> list[str]:
-    return [f"{100 * metrics[key]:.1f}" if key in metrics else "-" for key in keys]
+def _percentages(metrics: Mapping[str, float | None], keys: Iterable[str]) -> list[str]:
+    return ["-" if value is None else f"{100 * value:.1f}" for value in map(metrics.get, keys)]
 
 
 def _queries(record: Record) -> Table | None:
@@ -65,12 +81,28 @@ def _queries(record: Record) -> Table | None:
     return table(("scene", "query", "frames", "mIoU", "mAcc@0.25"), rows, text_columns=2) if rows else None
 
 
+def _classes(record: Record) -> Table | None:
+    rows = [row for row in record.rows if "class" in row]
+    if not rows:
+        return None
+    keys = [key for key in rows[0] if key != "class"]
+    lines = [(row["class"], *_percentages(row, keys)) for row in rows]
+    return table(("class", *(_HEADINGS.get(key, key) for key in keys)), lines)
+
+
+def _shortfall(record: Record) -> str | None:
+    """How many of the official split's scenes were scored, if not all."""
+    official = DATASETS[record.dataset].official_scenes(record.config) if record.dataset in DATASETS else None
+    return f"{len(record.scenes)} of {official}" if official and 0 < len(record.scenes) < official else None
+
+
 def _scores(record: Record) -> Table | None:
     if not record.scenes:
         return None
     lines = [*record.scenes.items(), *((name, {}) for name in record.failed)]
     if record.metrics:
-        lines += [("overall", record.metrics), *((f"  {name} only", group) for name, group in record.groups.items())]
+        overall = f"overall ({part})" if (part := _shortfall(record)) else "overall"
+        lines += [(overall, record.metrics), *((f"  {name} only", group) for name, group in record.groups.items())]
     keys = list(dict.fromkeys(key for _, metrics in lines for key in metrics))
     rows = [(name, *_percentages(metrics, keys)) for name, metrics in lines]
     return table(("scene", *(_HEADINGS.get(key, key) for key in keys)), rows)
@@ -82,6 +114,9 @@ def _stages(record: Record) -> Table | None:
 
 
 def _notes(record: Record) -> Iterator[str]:
+    # A pooled figure can lie far from every scene's own, and the rule says why.
+    if record.rows and record.protocol in PROTOCOLS:
+        yield f"Overall: {PROTOCOLS[record.protocol].summary}"
     psnrs = [f"{name} {d.facts['psnr']:.1f} dB" for name, d in record.details.items() if d.facts.get("psnr")]
     if psnrs:
         yield f"PSNR on withheld views: {abridged(psnrs)}"
@@ -89,6 +124,11 @@ def _notes(record: Record) -> Iterator[str]:
         yield f"Views dropped for a lost pose: {dropped}"
     if any(details.facts.get("imported_geometry") for details in record.details.values()):
         yield "The Gaussians were imported, and may have been fitted to the withheld views."
+    for key, meaning in _COUNTS.items():
+        if count := sum(details.facts.get(key, 0) for details in record.details.values()):
+            yield f"{meaning}: {count}"
+    if part := _shortfall(record):
+        yield f"Fewer scenes than the official split has: {part}"
     if record.unlabelled:
         yield f"Not scored, for lack of labels: {abridged(record.unlabelled)}"
     if record.left_out:

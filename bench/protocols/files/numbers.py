@@ -29,8 +29,11 @@ def read_numbers(path: Path, points: int) -> Int[np.ndarray, "points columns"]:
 
 
 def write_numbers(path: Path, numbers: Int[np.ndarray, "points"]) -> None:
+    # Each value is spelled once, in a table whose shorter entries NumPy pads with zero bytes.
+    low = int(numbers.min())
+    lines = np.array([f"{value}\n".encode() for value in range(low, int(numbers.max()) + 1)])
     with atomic_write(path) as file:
-        file.write("\n".join([*map(str, numbers.tolist()), ""]).encode())
+        file.write(lines[numbers - low].tobytes().replace(b"\0", b""))
 
 
 def whole_numbers(values: np.ndarray) -> Int[np.ndarray, "..."]:

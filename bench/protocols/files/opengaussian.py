@@ -45,7 +45,7 @@ def label_clusters(
 ) -> Int[np.ndarray, "points"]:
     """The most similar text to each point's cluster. As in OpenGaussian, a cluster seen too rarely takes the first."""
     with predictions.reading(path, f"the arrays {', '.join(_ARRAYS)}"):
-        with np.lib.npyio.NpzFile(path) as file:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             language, views, clusters = (_member(file, name) for name in _ARRAYS)
         if language.ndim != 2 or views.size != len(language) or not np.isfinite(language).all():
             raise ValueError("leaf_feat and occu_count do not have a finite row for each cluster")
