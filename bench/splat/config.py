@@ -1,10 +1,12 @@
-"""Settings of 3DGS fitting."""
+"""Settings of fitting Gaussians to captures and to scans."""
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from bench.config import Config, Preset
+
+ImportanceKind = Literal["weight", "frequency", "mixture"]
 
 
 class FitConfig(Config):
@@ -29,4 +31,29 @@ class FitConfig(Config):
 FIT_PRESETS: dict[Preset, FitConfig] = {
     "default": FitConfig(),
     "paper": FitConfig(steps=30_000, max_side=1600, sh_degree=3, schedule="standard", fill_gaps=False),
+}
+
+
+class ScanFitConfig(Config):
+    kind: Literal["2dgs", "3dgs"] = "3dgs"
+    """Flat discs or ellipsoids."""
+    cell: PositiveFloat = 0.03
+    """The points in one cell of a grid of this size, in metres, become one Gaussian."""
+    sh_degree: int = Field(1, ge=0, le=3)
+    seed: NonNegativeInt = 0
+    """The fit's own seed, so that a method's seeds share one fit."""
+    steps: NonNegativeInt = 200
+    max_side: PositiveInt = 320
+    """Larger images are shrunk to this."""
+    schedule: Literal["fast", "standard"] = "fast"
+    """`standard` has the rates of 3DGS and 2DGS. `fast` starts nearly opaque, with higher rates."""
+    normal_weight: NonNegativeFloat = 0.05
+    """Of the term that turns discs to lie in the rendered surface. 2DGS only."""
+    distortion_weight: NonNegativeFloat = 0.0
+    """Of the term that draws each ray's weight to one depth. 2DGS only."""
+
+
+SCAN_FIT_PRESETS: dict[Preset, ScanFitConfig] = {
+    "default": ScanFitConfig(),
+    "paper": ScanFitConfig(cell=0.01, steps=7000, max_side=1600, schedule="standard"),
 }

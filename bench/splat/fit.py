@@ -1,4 +1,4 @@
-"""Fitting 3D Gaussians to posed images."""
+"""Fitting Gaussians to posed images."""
 
 from collections.abc import Iterator, Sequence
 
@@ -28,18 +28,24 @@ def fit_gaussians(capture: Capture, config: FitConfig, device: torch.device) -> 
     fills_gaps = (config.fill_gaps and not fixed_centres) or not len(capture.points)
     points = with_gaps_filled(capture) if fills_gaps else capture.points
     schedule = _schedule(capture, config)
-    population = Population(
-        initial_gaussians(points, config.sh_degree, schedule.initial_opacity).to(device), fixed_centres
-    )
+    seeds = initial_gaussians(points, config.sh_degree, schedule.initial_opacity).to(device)
+    return optimise(seeds, capture.views, config, schedule, fixed_centres)
+
+
+def optimise(
+    seeds: Gaussians, views: Sequence[View], config: FitConfig, schedule: Schedule, fixed_centres: bool
+) -> Gaussians:
+    """The loop of every fit: one view a step, on the device of `seeds`."""
+    population, device = Population(seeds, fixed_centres), seeds.means.device
     generator = torch.Generator().manual_seed(config.seed)
-    order = shuffled_forever(len(capture.views), generator)
+    order = shuffled_forever(len(views), generator)
     targets: dict[int, tuple[Camera, Tensor]] = {}
 
     for step in track(range(1, config.steps + 1), "Fitting Gaussians"):
         if schedule.shrink(step) != schedule.shrink(step - 1):
             targets.clear()
         if (index := next(order)) not in targets:
-            targets[index] = _target(capture.views[index], config.max_side, schedule.shrink(step), device)
+            targets[index] = _target(views[index], config.max_side, schedule.shrink(step), device)
         camera, target = targets[index]
 
         rendering = render(population.gaussians(schedule.sh_degree(step)), camera)

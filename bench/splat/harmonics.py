@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Real
 from numba import prange
 from torch import Tensor
 
@@ -22,6 +22,13 @@ def colours(gaussians: Gaussians, camera: Camera) -> Float[Tensor, "n 3"]:
     if offsets.device.type == "cpu":
         return (_Harmonics.apply(gaussians.sh, offsets) + 0.5).clamp(min=0)
     return (harmonics_in_torch(gaussians.sh, offsets) + 0.5).clamp(min=0)
+
+
+def plain_colours(rgb: Real[np.ndarray, "n 3"], degree: int) -> Float[Tensor, "n coefficients 3"]:
+    """The harmonics that show these colours, of 0 to 255, from every side."""
+    sh = torch.zeros(len(rgb), (degree + 1) ** 2, 3)
+    sh[:, 0] = (torch.tensor(rgb) / 255 - 0.5) / CONSTANT_TERM
+    return sh
 
 
 def harmonics_in_torch(sh: Float[Tensor, "n k 3"], offsets: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:

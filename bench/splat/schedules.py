@@ -113,3 +113,17 @@ class FastSchedule:
         count = int(alive * ((self.budget / max(alive, 1)) ** (1 / rounds_left) - 1))
         grow = torch.zeros_like(prune).index_fill_(0, need.topk(min(max(count, 0), alive)).indices, True)
         population.densify(grow & (need > 0), prune, 0.003, generator)
+
+
+@dataclass
+class ScanSchedule(FastSchedule):
+    """A few hundred steps are enough for Gaussians that start on the surface, nearly opaque and in their colours."""
+
+    budget: int = 0
+    initial_opacity: float = 0.8
+
+    def rates(self, step: int) -> dict[str, float]:
+        return super().rates(step)
+
+    def shrink(self, step: int) -> int:
+        return 1

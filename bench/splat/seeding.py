@@ -10,7 +10,7 @@ from bench.scene.camera import Camera
 from bench.scene.capture import Capture
 from bench.scene.gaussians import Gaussians
 from bench.scene.points import PointCloud
-from bench.splat.harmonics import CONSTANT_TERM
+from bench.splat.harmonics import plain_colours
 
 _STEREO_SIDE = 192  # pixels
 _CELL = 6  # pixels at that size
@@ -27,14 +27,12 @@ def initial_gaussians(points: PointCloud, sh_degree: int, opacity: float) -> Gau
     count = len(points)
     distances = KDTree(points.positions).query(points.positions, k=[2, 3, 4], workers=-1)[0]
     spacing = np.sqrt(np.mean(np.square(distances.clip(max=1)), axis=1)).clip(min=1e-4)
-    sh = torch.zeros(count, (sh_degree + 1) ** 2, 3)
-    sh[:, 0] = (torch.tensor(points.colours) / 255 - 0.5) / CONSTANT_TERM
     return Gaussians(
         means=torch.tensor(points.positions, dtype=torch.float32),
         log_scales=torch.tensor(spacing, dtype=torch.float32).log()[:, None].repeat(1, 3),
         rotations=torch.tensor([1.0, 0, 0, 0]).repeat(count, 1),
         opacity_logits=torch.full((count,), opacity).logit(),
-        sh=sh,
+        sh=plain_colours(points.colours, sh_degree),
     )
 
 
