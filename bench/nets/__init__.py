@@ -1,0 +1,1 @@
+"""Networks on sparse voxels (PTv3, SparseUNet, PointGroup), and their training."""

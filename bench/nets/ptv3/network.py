@@ -1,0 +1,68 @@
+"""The U-Net of serialised attention."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from bench.nets.config import Ptv3Config
+from bench.nets.ptv3.blocks import Block, Pooling, Stem, Unpooling
+from bench.nets.ptv3.patches import Level
+from bench.nets.serialisation import curve_codes
+from bench.nets.sparse.sites import Sites
+from bench.nets.voxels import Voxels
+
+
+class Ptv3(nn.Module):
+    def __init__(self, config: Ptv3Config, in_channels: int) -> None:
+        super().__init__()
+        self.config, self.out_channels = config, config.decoder_channels[0]
+        widths, momentum = config.encoder_channels, config.norm_momentum
+        self.embedding = nn.ModuleDict({"stem": Stem(in_channels, widths[0], config)})
+
+        self.enc = nn.ModuleDict()
+        for level, rates in enumerate(_drop_rates(config.drop_path, config.encoder_depths)):
+            down = {"down": Pooling(widths[level - 1], widths[level], momentum)} if level else {}
+            self.enc[f"enc{level}"] = self._stage(down, widths[level], config.encoder_heads[level], rates)
+
+        self.dec = nn.ModuleDict()
+        up_widths = (*config.decoder_channels, widths[-1])
+        for level, rates in reversed(list(enumerate(_drop_rates(config.drop_path, config.decoder_depths)))):
+            up = {"up": Unpooling(up_widths[level + 1], widths[level], up_widths[level], momentum)}
+            self.dec[f"dec{level}"] = self._stage(up, up_widths[level], config.decoder_heads[level], rates[::-1])
+
+    def forward(self, voxels: Voxels) -> Float[Tensor, "n out_channels"]:
+        level = self._finest_level(voxels)
+        x = self.embedding["stem"](voxels.features, level.sites)
+        skips = []
+        for stage in self.enc.values():
+            if "down" in stage:
+                skips.append((x, level))
+                x, level = stage["down"](x, level.sites.halved), level.halved()
+            x = self._run_blocks(stage, x, x, level)
+        for stage in self.dec.values():
+            skip, level = skips.pop()
+            x, context = stage["up"](x, skip, level.sites.halved)
+            x = self._run_blocks(stage, x, context, level)
+        return x
+
+    def _stage(self, entry: dict, channels: int, heads: int, drop_rates: list[float]) -> nn.ModuleDict:
+        blocks = {f"block{i}": Block(channels, heads, rate, self.config) for i, rate in enumerate(drop_rates)}
+        return nn.ModuleDict(entry | blocks)
+
+    def _finest_level(self, voxels: Voxels) -> Level:
+        sites = Sites(voxels.grid, voxels.batch)
+        extent = max(sites.shape[1:])
+        depth = (extent if self.config.version == "v1.6" else extent - 1).bit_length()
+        shuffle = self.training and self.config.shuffle_orders
+        return Level(sites, curve_codes(sites.grid, depth), self.config.patch_size, shuffle)
+
+    def _run_blocks(self, stage: nn.Module, x: Tensor, context: Tensor, level: Level) -> Tensor:
+        for index, block in enumerate(layer for layer in stage.children() if isinstance(layer, Block)):
+            x, branch = block(x, context, level.sites, level.patches(index))
+            context = branch if self.config.version == "v1.5.1" else x
+        return x
+
+
+def _drop_rates(deepest: float, depths: tuple[int, ...]) -> list[list[float]]:
+    """Rates that rise evenly over all the blocks, level by level."""
+    return [rates.tolist() for rates in torch.linspace(0, deepest, sum(depths), device="cpu").split(list(depths))]

@@ -1,0 +1,1 @@
+"""Sparse convolution on any device, with weights laid out as in spconv."""
