@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from bench.errors import InputError
+from bench.nets.sparse.kernels import merge_neighbours
 from bench.nets.sparse.pairs import Pairs
 
 
@@ -38,7 +39,8 @@ class Sites:
             keys, strides = self._keys(self.grid, margin=size // 2)
             window = torch.arange(size) - size // 2
             steps = (torch.cartesian_prod(window, window, window) * torch.tensor(strides)).sum(1)
-            self._neighbours[size] = Pairs(*search_neighbours(keys, steps), len(self), len(self))
+            find = merge_neighbours if keys.is_cpu else search_neighbours
+            self._neighbours[size] = Pairs(*find(keys, steps), len(self), len(self))
         return self._neighbours[size]
 
     @cached_property

@@ -1,0 +1,178 @@
+"""CPU kernels for float32. They read rows where they lie, so nothing is gathered or scattered through memory.
+
+Both products keep a tile of 8 x 16 sums in registers. Each sum has one owner and a fixed order of terms, so results do
+not depend on the number of threads.
+"""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+import torch
+from jaxtyping import Float32, Int
+from numba import prange
+from torch import Tensor
+from torch.nn.functional import pad
+
+from bench.nets.sparse.pairs import Pairs
+from bench.splat.lanes import WIDTH, Lanes, compiled, filled, inlined, load, store, threaded
+
+_ROWS = 8
+_CHUNK = 64
+"""Pairs whose rows stay in the nearest cache while every tile of a tap's gradient passes over them."""
+
+
+def apply_taps(
+    features: Float32[Tensor, "inputs c_in"], taps: Float32[Tensor, "taps c_in c_out"], pairs: Pairs
+) -> Float32[Tensor, "outputs c_out"]:
+    panels = _padded(taps, WIDTH).unflatten(2, (-1, WIDTH)).transpose(1, 2)
+    sums = features.new_zeros(pairs.outputs, panels.shape[1] * WIDTH)
+    _run(_apply_taps, features, panels, pairs.sources, pairs.targets, pairs.starts, sums)
+    return sums[:, : taps.shape[2]].contiguous()
+
+
+def correlate(
+    features: Float32[Tensor, "inputs c_in"], d_outputs: Float32[Tensor, "outputs c_out"], pairs: Pairs
+) -> Float32[Tensor, "taps c_in c_out"]:
+    left, right = _padded(features, _ROWS), _padded(d_outputs, WIDTH)
+    sums = features.new_zeros(len(pairs.starts) - 1, left.shape[1], right.shape[1])
+    _run(_correlate, left, right, pairs.sources, pairs.targets, pairs.starts, sums)
+    return sums[:, : features.shape[1], : d_outputs.shape[1]]
+
+
+def merge_neighbours(keys: Int[Tensor, "n"], steps: Int[Tensor, "taps"]) -> tuple[Tensor, Tensor, Tensor]:
+    """Sources, targets and starts of the pairs whose keys differ by each step, by one walk along the keys for each."""
+    sources, targets, starts = _merge(*_arrays(*keys.sort(stable=True), steps))
+    return torch.from_numpy(sources), torch.from_numpy(targets), torch.from_numpy(starts)
+
+
+def _padded(values: Tensor, multiple: int) -> Tensor:
+    missing = -values.shape[-1] % multiple
+    return pad(values, (0, missing)) if missing else values
+
+
+def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def _run(kernel: Callable[..., None], *tensors: Tensor) -> None:
+    """On as many threads as torch has. They share OpenMP, whose thread count numba overwrites as it starts."""
+    torch_threads, numba_threads = torch.get_num_threads(), numba.get_num_threads()
+    workers = min(torch_threads, numba_threads)
+    numba.set_num_threads(workers)
+    try:
+        kernel(*_arrays(*tensors), workers)
+    finally:
+        numba.set_num_threads(numba_threads)
+        if torch.get_num_threads() != torch_threads:
+            torch.set_num_threads(torch_threads)
+
+
+@compiled
+def _merge(keys: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> tuple:
+    # The bound is loose, but pages that are never written cost nothing.
+    sources, targets = np.empty((2, len(steps) * len(keys)), np.int64)
+    starts = np.zeros(len(steps) + 1, np.int64)
+    count = 0
+    for tap, step in enumerate(steps):
+        source = 0
+        for target in range(len(keys)):
+            wanted = keys[target] + step
+            if step == 0:
+                source = target
+            while source < len(keys) - 1 and keys[np.uint64(source)] < wanted:
+                source += 1
+            sources[np.uint64(count)], targets[np.uint64(count)] = rows[np.uint64(source)], rows[target]
+            count += keys[np.uint64(source)] == wanted
+        starts[tap + 1] = count
+    return sources[:count], targets[:count], starts
+
+
+@threaded
+def _apply_taps(
+    features: np.ndarray,
+    panels: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
+    workers: int,
+) -> None:
+    for worker in prange(workers):
+        first, last = len(sums) * worker // workers, len(sums) * (worker + 1) // workers
+        inputs, outputs = np.zeros(_ROWS, np.uint64), np.zeros(_ROWS, np.uint64)
+        for tap in range(len(panels)):
+            count = 0
+            for pair in range(starts[tap], starts[tap + 1]):
+                inputs[count], outputs[count] = sources[pair], targets[pair]
+                count += (first <= targets[pair]) & (targets[pair] < last)
+                if count == _ROWS:
+                    _apply_tap(features, panels, tap, inputs, outputs, count, sums)
+                    count = 0
+            _apply_tap(features, panels, tap, inputs, outputs, count, sums)
+
+
+@inlined
+def _apply_tap(
+    x: np.ndarray, panels: np.ndarray, tap: int, inputs: np.ndarray, outputs: np.ndarray, count: int, sums: np.ndarray
+) -> None:
+    a, b, c, d, e, f, g, h = inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], inputs[5], inputs[6], inputs[7]
+    for panel in range(panels.shape[1]):
+        tile = _empty_tile()
+        for k in range(np.uint64(x.shape[1])):
+            column = x[a, k], x[b, k], x[c, k], x[d, k], x[e, k], x[f, k], x[g, k], x[h, k]
+            tile = _add_outer(tile, column, load(panels, (tap, panel, k, 0)))
+        for row in range(_ROWS):
+            if row < count:
+                place = outputs[row], panel * WIDTH
+                store(sums, place, load(sums, place) + tile[row])
+
+
+@threaded
+def _correlate(
+    features: np.ndarray,
+    d_outputs: np.ndarray,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    starts: np.ndarray,
+    sums: np.ndarray,
+    workers: int,
+) -> None:
+    for worker in prange(workers):
+        for tap in range(worker, len(sums), workers):
+            for start in range(starts[tap], starts[tap + 1], _CHUNK):
+                stop = min(start + _CHUNK, starts[tap + 1])
+                _correlate_chunk(features, d_outputs, sources[start:stop], targets[start:stop], sums[tap])
+
+
+@inlined
+def _correlate_chunk(x: np.ndarray, y: np.ndarray, sources: np.ndarray, targets: np.ndarray, sums: np.ndarray) -> None:
+    for i in range(0, x.shape[1], _ROWS):
+        for j in range(0, y.shape[1], WIDTH):
+            tile = _empty_tile()
+            for pair in range(len(sources)):
+                r = x[np.uint64(sources[pair]), np.uint64(i) :]
+                column = r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
+                tile = _add_outer(tile, column, load(y, (targets[pair], j)))
+            for row in range(_ROWS):
+                store(sums, (i + row, j), load(sums, (i + row, j)) + tile[row])
+
+
+@inlined
+def _empty_tile() -> tuple:
+    zero = filled(0)
+    return zero, zero, zero, zero, zero, zero, zero, zero
+
+
+@inlined
+def _add_outer(tile: tuple, column: tuple, row: Lanes) -> tuple:
+    return (
+        tile[0] + column[0] * row,
+        tile[1] + column[1] * row,
+        tile[2] + column[2] * row,
+        tile[3] + column[3] * row,
+        tile[4] + column[4] * row,
+        tile[5] + column[5] * row,
+        tile[6] + column[6] * row,
+        tile[7] + column[7] * row,
+    )
