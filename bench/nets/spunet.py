@@ -1,4 +1,4 @@
-"""SparseUNet, which has the shape of MinkUNet34C. Parameters are named as in Pointcept, so that its checkpoints load."""
+"""SparseUNet, in the shape of MinkUNet34C. Parameters are named as in Pointcept, so that its checkpoints load."""
 
 import torch
 from jaxtyping import Float

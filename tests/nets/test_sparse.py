@@ -6,6 +6,7 @@ from torch.nn.functional import conv3d, conv_transpose3d
 from torch.testing import assert_close
 
 from bench.errors import InputError
+from bench.nets.sparse.convolve import convolve
 from bench.nets.sparse.kernels import merge_neighbours
 from bench.nets.sparse.layers import InverseConv, StridedConv, SubmanifoldConv
 from bench.nets.sparse.sites import Sites, search_neighbours
@@ -89,9 +90,17 @@ def test_in_a_shared_cell_each_row_is_its_own_centre_and_the_first_is_the_neighb
     assert x.grad.flatten().tolist() == [2, 3, 1]
 
 
+@pytest.mark.parametrize("count", [1024, 1025, 2500])
+def test_kernels_equal_plain_torch_across_regions(count):
+    sites, layer = sites_of([count], side=16), SubmanifoldConv(8, 16)
+    x = torch.randn(count, 8, requires_grad=True)
+    plain = convolve(x.double(), layer._taps().double(), sites.neighbours(3))
+    assert_same_function(layer(x, sites), plain.float(), [x, layer.weight])
+
+
 def test_results_do_not_depend_on_threads():
-    sites, layer = sites_of([900], side=12), SubmanifoldConv(16, 16)
-    x = torch.randn(900, 16, requires_grad=True)
+    sites, layer = sites_of([1500], side=12), SubmanifoldConv(16, 16)
+    x = torch.randn(1500, 16, requires_grad=True)
     before, results = torch.get_num_threads(), []
     try:
         for threads in (1, 2):

@@ -35,13 +35,13 @@ class Ptv3(nn.Module):
         x = self.embedding["stem"](voxels.features, level.sites)
         skips = []
         for stage in self.enc.values():
-            if "down" in stage:
+            if (down := getattr(stage, "down", None)) is not None:
                 skips.append((x, level))
-                x, level = stage["down"](x, level.sites.halved), level.halved()
+                x, level = down(x, level.sites.halved), level.halved()
             x = self._run_blocks(stage, x, x, level)
         for stage in self.dec.values():
             skip, level = skips.pop()
-            x, context = stage["up"](x, skip, level.sites.halved)
+            x, context = stage.get_submodule("up")(x, skip, level.sites.halved)
             x = self._run_blocks(stage, x, context, level)
         return x
 

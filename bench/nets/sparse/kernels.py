@@ -18,6 +18,8 @@ from bench.nets.sparse.pairs import Pairs
 from bench.splat.lanes import WIDTH, Lanes, compiled, filled, inlined, load, store, threaded
 
 _ROWS = 8
+_REGION = 1024
+"""Consecutive sites whose rows stay in cache while every tap passes over them."""
 _CHUNK = 64
 """Pairs whose rows stay in the nearest cache while every tile of a tap's gradient passes over them."""
 
@@ -27,7 +29,7 @@ def apply_taps(
 ) -> Float32[Tensor, "outputs c_out"]:
     panels = _padded(taps, WIDTH).unflatten(2, (-1, WIDTH)).transpose(1, 2)
     sums = features.new_zeros(pairs.outputs, panels.shape[1] * WIDTH)
-    _run(_apply_taps, features, panels, pairs.sources, pairs.targets, pairs.starts, sums)
+    _run(_apply_taps, features, panels, pairs.sources, pairs.targets, pairs.bounds, sums)
     return sums[:, : taps.shape[2]].contiguous()
 
 
@@ -35,15 +37,15 @@ def correlate(
     features: Float32[Tensor, "inputs c_in"], d_outputs: Float32[Tensor, "outputs c_out"], pairs: Pairs
 ) -> Float32[Tensor, "taps c_in c_out"]:
     left, right = _padded(features, _ROWS), _padded(d_outputs, WIDTH)
-    sums = features.new_zeros(len(pairs.starts) - 1, left.shape[1], right.shape[1])
-    _run(_correlate, left, right, pairs.sources, pairs.targets, pairs.starts, sums)
+    sums = features.new_zeros(len(pairs.bounds), left.shape[1], right.shape[1])
+    _run(_correlate, left, right, pairs.sources, pairs.targets, pairs.bounds, sums)
     return sums[:, : features.shape[1], : d_outputs.shape[1]]
 
 
 def merge_neighbours(keys: Int[Tensor, "n"], steps: Int[Tensor, "taps"]) -> tuple[Tensor, Tensor, Tensor]:
-    """Sources, targets and starts of the pairs whose keys differ by each step, by one walk along the keys for each."""
-    sources, targets, starts = _merge(*_arrays(*keys.sort(stable=True), steps))
-    return torch.from_numpy(sources), torch.from_numpy(targets), torch.from_numpy(starts)
+    """Sources, targets and bounds of the pairs whose keys differ by each step, by one walk along the keys for each."""
+    sources, targets, bounds = _merge(*_arrays(*keys.sort(stable=True), steps))
+    return torch.from_numpy(sources), torch.from_numpy(targets), torch.from_numpy(bounds)
 
 
 def _padded(values: Tensor, multiple: int) -> Tensor:
@@ -72,11 +74,13 @@ def _run(kernel: Callable[..., None], *tensors: Tensor) -> None:
 def _merge(keys: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> tuple:
     # The bound is loose, but pages that are never written cost nothing.
     sources, targets = np.empty((2, len(steps) * len(keys)), np.int64)
-    starts = np.zeros(len(steps) + 1, np.int64)
+    bounds = np.empty((len(steps), -(-len(keys) // _REGION) + 1), np.int64)
     count = 0
     for tap, step in enumerate(steps):
         source = 0
         for target in range(len(keys)):
+            if target % _REGION == 0:
+                bounds[tap, target // _REGION] = count
             wanted = keys[target] + step
             if step == 0:
                 source = target
@@ -84,8 +88,8 @@ def _merge(keys: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> tuple:
                 source += 1
             sources[np.uint64(count)], targets[np.uint64(count)] = rows[np.uint64(source)], rows[target]
             count += keys[np.uint64(source)] == wanted
-        starts[tap + 1] = count
-    return sources[:count], targets[:count], starts
+        bounds[tap, -1] = count
+    return sources[:count], targets[:count], bounds
 
 
 @threaded
@@ -94,16 +98,16 @@ def _apply_taps(
     panels: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
-    starts: np.ndarray,
+    bounds: np.ndarray,
     sums: np.ndarray,
     workers: int,
 ) -> None:
     for worker in prange(workers):
         first, last = len(sums) * worker // workers, len(sums) * (worker + 1) // workers
         inputs, outputs = np.zeros(_ROWS, np.uint64), np.zeros(_ROWS, np.uint64)
-        for tap in range(len(panels)):
+        for region, tap in np.ndindex(bounds.shape[1] - 1, len(bounds)):
             count = 0
-            for pair in range(starts[tap], starts[tap + 1]):
+            for pair in range(bounds[tap, region], bounds[tap, region + 1]):
                 inputs[count], outputs[count] = sources[pair], targets[pair]
                 count += (first <= targets[pair]) & (targets[pair] < last)
                 if count == _ROWS:
@@ -134,15 +138,16 @@ def _correlate(
     d_outputs: np.ndarray,
     sources: np.ndarray,
     targets: np.ndarray,
-    starts: np.ndarray,
+    bounds: np.ndarray,
     sums: np.ndarray,
     workers: int,
 ) -> None:
     for worker in prange(workers):
-        for tap in range(worker, len(sums), workers):
-            for start in range(starts[tap], starts[tap + 1], _CHUNK):
-                stop = min(start + _CHUNK, starts[tap + 1])
-                _correlate_chunk(features, d_outputs, sources[start:stop], targets[start:stop], sums[tap])
+        for region in range(bounds.shape[1] - 1):
+            for tap in range(worker, len(sums), workers):
+                for start in range(bounds[tap, region], bounds[tap, region + 1], _CHUNK):
+                    stop = min(start + _CHUNK, bounds[tap, region + 1])
+                    _correlate_chunk(features, d_outputs, sources[start:stop], targets[start:stop], sums[tap])
 
 
 @inlined

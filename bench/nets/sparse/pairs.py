@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 from jaxtyping import Int
 from torch import Tensor
@@ -14,14 +13,14 @@ class Pairs:
 
     sources: Int[Tensor, "pairs"]
     targets: Int[Tensor, "pairs"]
-    starts: Int[Tensor, "taps+1"]
-    """Where each tap's pairs begin. It stays on the CPU."""
+    bounds: Int[Tensor, "taps regions+1"]
+    """Each tap's run of pairs, cut into regions of space whose rows fit in a cache. It stays on the CPU."""
     inputs: int
     outputs: int
 
     def reversed(self) -> "Pairs":
-        return Pairs(self.targets, self.sources, self.starts, self.outputs, self.inputs)
+        return Pairs(self.targets, self.sources, self.bounds, self.outputs, self.inputs)
 
     def by_tap(self) -> Iterator[tuple[Tensor, Tensor]]:
-        for start, stop in pairwise(self.starts.tolist()):
+        for start, stop in self.bounds[:, [0, -1]].tolist():
             yield self.sources[start:stop], self.targets[start:stop]

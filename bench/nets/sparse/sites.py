@@ -59,8 +59,8 @@ class Sites:
         x, y, z = (self.grid & 1).unbind(1)
         taps = 4 * x + 2 * y + z
         rows = taps.argsort(stable=True)
-        starts = pad(taps.bincount(minlength=8).cumsum(0), (1, 0)).cpu()
-        return Pairs(rows, self.halved.parents[rows], starts, len(self), len(self.halved.coarse))
+        bounds = _one_region(taps.bincount(minlength=8))
+        return Pairs(rows, self.halved.parents[rows], bounds, len(self), len(self.halved.coarse))
 
     def _keys(self, grid: Tensor, margin: int) -> tuple[Int[Tensor, "n"], tuple[int, int, int]]:
         """A number for each cell, and what a step along each axis adds. The margin stops steps wrapping round."""
@@ -85,11 +85,15 @@ class Halving:
 
 
 def search_neighbours(keys: Int[Tensor, "n"], steps: Int[Tensor, "taps"]) -> tuple[Tensor, Tensor, Tensor]:
-    """Sources, targets and starts of the pairs whose keys differ by each step, by binary search on any device."""
+    """Sources, targets and bounds of the pairs whose keys differ by each step, by binary search on any device."""
     keys, rows = keys.sort(stable=True)
     wanted = steps.to(keys.device)[:, None] + keys
     places = torch.searchsorted(keys, wanted).clamp_(max=len(keys) - 1)
     places[len(steps) // 2] = torch.arange(len(keys), device=keys.device)
     found = keys[places] == wanted
     taps, targets = found.nonzero(as_tuple=True)
-    return rows[places[taps, targets]], rows[targets], pad(found.sum(1).cumsum(0), (1, 0)).cpu()
+    return rows[places[taps, targets]], rows[targets], _one_region(found.sum(1))
+
+
+def _one_region(counts: Int[Tensor, "taps"]) -> Int[Tensor, "taps 2"]:
+    return pad(counts.cumsum(0), (1, 0)).unfold(0, 2, 1).cpu()
