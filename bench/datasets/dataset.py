@@ -83,6 +83,12 @@ class HasPointTruth(Protocol):
 
 
 @runtime_checkable
+class HasNormals(Protocol):
+    def normals(self, scene: str) -> Float[np.ndarray, "points 3"]:
+        """Of the capture's points, in their order: unit length, or zero where unknown. They are input, not truth."""
+
+
+@runtime_checkable
 class HasTestSplit(Protocol):
     """A benchmark that keeps the labels of its test scans, and scores submissions itself."""
 

@@ -12,6 +12,7 @@ from bench.datasets.s3dis.rooms import CLASS_NAMES, read_room
 from bench.datasets.s3dis.views import pose_files, read_views
 from bench.datasets.scans import pointcept
 from bench.datasets.scans.files import first_existing
+from bench.datasets.scans.normals import Normals, estimated_normals
 from bench.datasets.scans.splits import ScanFolders
 from bench.errors import InputError, abridged
 from bench.scene.capture import Capture
@@ -68,6 +69,12 @@ class S3dis:
             )
         points = pointcept.read_cloud(room) if is_processed else read_room(room).points
         return Capture(scene, read_views(poses, points) if poses else (), points, is_scan=True)
+
+    def normals(self, scene: str) -> Normals:
+        room = self._folders[scene]
+        if pointcept.is_processed(room):
+            return pointcept.read_normals(room)
+        return estimated_normals(read_room(room).points.positions)
 
     def point_truth(self, scene: str) -> PointTruth:
         room = self._folders[scene]

@@ -18,6 +18,7 @@ from bench.datasets.scans import pointcept
 from bench.datasets.scans.annotations import read_objects
 from bench.datasets.scans.files import first_existing, read_list
 from bench.datasets.scans.mesh import check_vertex_count
+from bench.datasets.scans.normals import Normals, estimated_normals, mesh_normals
 from bench.datasets.scans.splits import ScanFolders
 from bench.errors import InputError, abridged
 from bench.metrics.semantic import restricted
@@ -86,6 +87,14 @@ class _Scans(ABC):
         points = _read_points(scan)
         views, dropped = read_frames(scan, self.root, self.config.frame_stride)
         return Capture(scene, views, points, is_scan=True, dropped_views=dropped)
+
+    def normals(self, scene: str) -> Normals:
+        scan = self._folders[scene]
+        if _file(scan, _MESH).exists():
+            return mesh_normals(_file(scan, _MESH))
+        if pointcept.is_processed(scan):
+            return pointcept.read_normals(scan)
+        return estimated_normals(_read_points(scan).positions)
 
     def point_truth(self, scene: str) -> PointTruth:
         classes, instances = self._read_labels(self._folders[scene])

@@ -16,6 +16,7 @@ from bench.datasets.scans import pointcept
 from bench.datasets.scans.annotations import read_objects
 from bench.datasets.scans.files import first_existing, reading
 from bench.datasets.scans.mesh import check_vertex_count
+from bench.datasets.scans.normals import Normals, mesh_normals
 from bench.datasets.scans.splits import ScanFolders
 from bench.errors import InputError
 from bench.scene.capture import Capture
@@ -76,6 +77,10 @@ class ScanNetPP:
         # The nerfstudio files beside the COLMAP model are not in the mesh's frame.
         cameras = images.parent / "colmap" / "cameras.txt"
         return replace(capture, views=read_colmap(images.parent, cameras, images.name, self.config.frame_stride).views)
+
+    def normals(self, scene: str) -> Normals:
+        scan = self._folders[scene]
+        return pointcept.read_normals(scan) if pointcept.is_processed(scan) else mesh_normals(scan / _MESH)
 
     def point_truth(self, scene: str) -> PointTruth:
         scan, names = self._folders[scene], self.benchmark.names

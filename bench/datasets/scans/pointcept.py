@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Int
 
 from bench.datasets.scans.files import reading
+from bench.datasets.scans.normals import Normals, estimated_normals
 from bench.errors import InputError
 from bench.scene.points import PointCloud
 
@@ -23,6 +24,19 @@ def read_cloud(folder: Path) -> PointCloud:
             "numbers a point. Process the scan again."
         )
     return PointCloud(positions.astype(np.float64), colours.astype(np.uint8))
+
+
+def read_normals(folder: Path) -> Normals:
+    positions, path = read_cloud(folder).positions, folder / "normal.npy"
+    if not path.exists():
+        return estimated_normals(positions)
+    normals = _read_array(path)
+    if normals.shape != positions.shape or not np.isfinite(normals).all():
+        raise InputError(
+            f"{path} {normals.shape} must hold three finite numbers for each of the {len(positions)} points. "
+            "Process the scan again."
+        )
+    return normals.astype(np.float32)
 
 
 def read_labels(
