@@ -1,0 +1,1 @@
+"""Training a network on labelled scans, and running it on others."""
