@@ -1,4 +1,4 @@
-"""The .ply that 3DGS writes and splat viewers read."""
+"""The .ply that 3DGS and 2DGS write and splat viewers read."""
 
 import math
 from pathlib import Path
@@ -38,9 +38,10 @@ def read_gaussians(path: Path, frame: Frame = _AS_STORED) -> Gaussians:
     constant = finite_columns(path, vertices, _numbered("f_dc", 3), np.float32)
     rest = finite_columns(path, vertices, _numbered("f_rest", rest_count), np.float32)
     by_channel = np.concatenate([constant[:, :, None], rest.reshape(len(rest), 3, rest_count // 3)], axis=2)
+    scales = _numbered("scale", 3 if "scale_2" in vertices else 2)
     return Gaussians(
         means=_tensor(frame.from_stored(finite_columns(path, vertices, _MEANS))),
-        log_scales=_tensor(finite_columns(path, vertices, _numbered("scale", 3)) - math.log(frame.unit)),
+        log_scales=_tensor(finite_columns(path, vertices, scales) - math.log(frame.unit)),
         rotations=_tensor(rotations),
         opacity_logits=_tensor(finite_columns(path, vertices, ["opacity"])[:, 0]),
         sh=_tensor(by_channel.transpose(0, 2, 1)),
@@ -57,7 +58,7 @@ def write_gaussians(path: Path, gaussians: Gaussians, frame: Frame = _AS_STORED)
         (_numbered("f_dc", 3), ours.sh[:, 0].numpy()),
         (_numbered("f_rest", rest.shape[1]), rest),
         (["opacity"], ours.opacity_logits[:, None].numpy()),
-        (_numbered("scale", 3), ours.log_scales.double().numpy() + math.log(frame.unit)),
+        (_numbered("scale", ours.log_scales.shape[1]), ours.log_scales.double().numpy() + math.log(frame.unit)),
         (_numbered("rot", 4), ours.rotations.numpy()),
     ]
     columns = {name: column for names, block in blocks for name, column in zip(names, block.T, strict=True)}
@@ -81,8 +82,6 @@ def _refuse_other_kinds(path: Path, ply: PlyData) -> None:
             f"{path} is a plain point cloud or mesh, with no Gaussians. "
             "Give the file that 3DGS saves as point_cloud/iteration_*/point_cloud.ply."
         )
-    if "scale_1" in vertices and "scale_2" not in vertices:
-        raise InputError(f"{path} holds 2D Gaussians (two scales each). Give a 3DGS reconstruction, which has three.")
     if not vertices.count:
         raise InputError(f"{path} holds no Gaussians. Export it again.")
 

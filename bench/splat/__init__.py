@@ -1,1 +1,1 @@
-"""Rasterising, fitting and blend weights of 3D Gaussians."""
+"""Rasterising, fitting and blend weights of 3D and 2D Gaussians."""

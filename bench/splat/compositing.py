@@ -10,52 +10,49 @@ from torch import Tensor
 
 from bench.splat.constants import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from bench.splat.lanes import Lanes, compiled, exp, filled, inlined, load, ramp, store, threaded, total, where
-from bench.splat.projection import Splats, as_array
+from bench.splat.projection import as_array
+from bench.splat.splats import Splat, Splats, add_row, as_splats, meet, no_sums, splat_at, write_gradient
 from bench.splat.tiles import SIDE, Tiles, corner, shuffled
 
-Patches = Float[np.ndarray, "tiles channels+1 16 16"]
-"""The blended features of each tile, and last its alpha."""
+Patches = Float[np.ndarray, "tiles planes 16 16"]
+"""The blended features of each tile, its alpha, and any moments of depth."""
 
 
 def composite(
-    splats: Float[Tensor, "n 6"], features: Float[Tensor, "n channels"], tiles: Tiles
-) -> Float[Tensor, "tiles channels+1 16 16"]:
-    return _Composite.apply(splats, features, tiles)
+    splats: Float[Tensor, "n fields"], features: Float[Tensor, "n channels"], tiles: Tiles, with_depth: bool = False
+) -> Float[Tensor, "tiles planes 16 16"]:
+    """`with_depth` also blends z, 1 / z and 1 / z^2, for the depth z at which each ray meets each disc."""
+    # A tuple's length is part of its type, so the kernels are compiled with their channel loops unrolled.
+    return _Composite.apply(splats, features, tiles, ((0,) * (features.shape[1] + 1), (0,) * 3 * with_depth))
 
 
 class _Composite(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, splats: Tensor, features: Tensor, tiles: Tiles) -> Tensor:
-        patches = torch.empty(len(tiles.keys), features.shape[1] + 1, SIDE, SIDE)
-        # A tuple's length is part of its type, so the kernels are compiled with their channel loops unrolled.
-        ctx.tiles, ctx.outputs = tiles, (0,) * patches.shape[1]
-        _forward(as_array(splats), as_array(features), tiles, ctx.outputs, patches.numpy())
+    def forward(ctx: Any, splats: Tensor, features: Tensor, tiles: Tiles, planes: tuple[tuple, tuple]) -> Tensor:
+        patches = torch.empty(len(tiles.keys), sum(map(len, planes)), SIDE, SIDE)
+        ctx.tiles, ctx.planes = tiles, planes
+        _forward(as_splats(as_array(splats)), as_array(features), tiles, *planes, patches.numpy())
         ctx.save_for_backward(splats, features, patches)
         return patches
 
     @staticmethod
-    def backward(ctx: Any, d_patches: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, d_patches: Tensor) -> tuple[Tensor, Tensor, None, None]:
         splats, features, patches = map(as_array, ctx.saved_tensors)
         # Each entry's gradient is kept apart and summed in order, so the result does not depend on the threads.
-        d_entries = torch.empty(len(ctx.tiles.splats), 6 + features.shape[1]).numpy()
-        _backward(splats, features, ctx.tiles, ctx.outputs, patches, as_array(d_patches), d_entries)
+        fields, (outputs, moments) = splats.shape[1], ctx.planes
+        d_entries = torch.empty(len(ctx.tiles.splats), fields + features.shape[1]).numpy()
+        _backward(as_splats(splats), features, ctx.tiles, outputs, moments, patches, as_array(d_patches), d_entries)
         gradients = torch.from_numpy(_sum_by_splat(d_entries, ctx.tiles.splats, len(splats)))
-        return gradients[:, :6], gradients[:, 6:], None
+        return gradients[:, :fields], gradients[:, fields:], None, None
 
 
 @inlined
-def splat_at(splats: Splats, i: int) -> tuple[float, ...]:
-    return splats[i, 0], splats[i, 1], splats[i, 2], splats[i, 3], splats[i, 4], splats[i, 5]
-
-
-@inlined
-def blend(splat: tuple[float, ...], dx: Lanes, dy: Lanes, transmittance: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """One step of compositing at offsets from a splat's centre: its alpha, its weight and the transmittance left.
+def blend(splat: Splat, hit: tuple, transmittance: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """One step of compositing where rays `meet` a splat: its alpha, its weight and the transmittance left.
 
     A pixel that has stopped is left with none.
     """
-    _, _, a, b, c, opacity = splat
-    alpha = opacity * exp(filled(a) * -0.5 * dx * dx + dy * (filled(c) * -0.5 * dy - b * dx))
+    alpha = splat.opacity * exp(hit[0])
     alpha = where(alpha < MIN_ALPHA, 0.0, where(alpha < MAX_ALPHA, alpha, MAX_ALPHA))
     weight = alpha * transmittance
     left = transmittance - weight
@@ -75,15 +72,17 @@ def has_stopped(transmittance: np.ndarray, entry: int) -> bool:
 
 
 @threaded
-def _forward(splats: Splats, features: np.ndarray, tiles: Tiles, outputs: tuple, patches: Patches) -> None:
+def _forward(
+    splats: Splats, features: np.ndarray, tiles: Tiles, outputs: tuple, moments: tuple, patches: Patches
+) -> None:
     for index in prange(len(patches)):
         tile = shuffled(index, len(patches))
-        _forward_tile(splats, features, tiles, tile, outputs, patches[tile])
+        _forward_tile(splats, features, tiles, tile, outputs, moments, patches[tile])
 
 
 @compiled
 def _forward_tile(
-    splats: Splats, features: np.ndarray, tiles: Tiles, tile: int, outputs: tuple, patch: np.ndarray
+    splats: Splats, features: np.ndarray, tiles: Tiles, tile: int, outputs: tuple, moments: tuple, patch: np.ndarray
 ) -> None:
     channels = len(outputs) - 1
     left, top = corner(tiles, tile)
@@ -94,13 +93,17 @@ def _forward_tile(
             break
         i = tiles.splats[entry]
         splat = splat_at(splats, i)
-        dx, dy = ramp() + (left + 0.5 - splat[0]), filled(top + tiles.rows[entry, 0] + 0.5 - splat[1])
+        dx, dy = ramp() + (left + 0.5 - splat.x), filled(top + tiles.rows[entry, 0] + 0.5 - splat.y)
         for row in range(tiles.rows[entry, 0], tiles.rows[entry, 1]):
-            _, weight, light = blend(splat, dx, dy, load(transmittance, (row, 0)))
+            hit = meet(splat, dx, dy)
+            _, weight, light = blend(splat, hit, load(transmittance, (row, 0)))
             store(transmittance, (row, 0), light)
             for channel in range(channels):
                 store(patch, (channel, row, 0), load(patch, (channel, row, 0)) + weight * features[i, channel])
             store(patch, (channels, row, 0), load(patch, (channels, row, 0)) + weight)
+            if len(moments):
+                for plane, moment in enumerate((hit[1], hit[2], hit[2] * hit[2]), channels + 1):
+                    store(patch, (plane, row, 0), load(patch, (plane, row, 0)) + weight * moment)
             dy += 1
 
 
@@ -110,13 +113,14 @@ def _backward(
     features: np.ndarray,
     tiles: Tiles,
     outputs: tuple,
+    moments: tuple,
     patches: Patches,
     d_patches: Patches,
     d_entries: np.ndarray,
 ) -> None:
     for index in prange(len(patches)):
         tile = shuffled(index, len(patches))
-        _backward_tile(splats, features, tiles, tile, outputs, patches[tile], d_patches[tile], d_entries)
+        _backward_tile(splats, features, tiles, tile, outputs, moments, patches[tile], d_patches[tile], d_entries)
 
 
 @compiled
@@ -126,6 +130,7 @@ def _backward_tile(
     tiles: Tiles,
     tile: int,
     outputs: tuple,
+    moments: tuple,
     patch: np.ndarray,
     d_patch: np.ndarray,
     d_entries: np.ndarray,
@@ -136,7 +141,7 @@ def _backward_tile(
     channels = len(outputs) - 1
     left, top = corner(tiles, tile)
     transmittance, behind = np.ones((SIDE, SIDE), np.float32), np.zeros((SIDE, SIDE), np.float32)
-    for channel in range(channels + 1):
+    for channel in range(len(outputs) + len(moments)):
         for row in range(SIDE):
             product = load(patch, (channel, row, 0)) * load(d_patch, (channel, row, 0))
             store(behind, (row, 0), load(behind, (row, 0)) + product)
@@ -148,32 +153,35 @@ def _backward_tile(
             break
         i = tiles.splats[entry]
         splat = splat_at(splats, i)
-        dx, dy = ramp() + (left + 0.5 - splat[0]), filled(top + tiles.rows[entry, 0] + 0.5 - splat[1])
-        # The gradient of log alpha, summed down each column with weights 1, dy and dy^2.
-        sum_0 = sum_1 = sum_2 = filled(0.0)
+        dx, dy = ramp() + (left + 0.5 - splat.x), filled(top + tiles.rows[entry, 0] + 0.5 - splat.y)
+        sums = no_sums(splat)
         for channel in range(channels):
             store(d_feature, (channel, 0), filled(0.0))
         for row in range(tiles.rows[entry, 0], tiles.rows[entry, 1]):
-            alpha, weight, light = blend(splat, dx, dy, load(transmittance, (row, 0)))
+            hit = meet(splat, dx, dy)
+            alpha, weight, light = blend(splat, hit, load(transmittance, (row, 0)))
             d_weight = load(d_patch, (channels, row, 0))
             for channel in range(channels):
                 d_pixel = load(d_patch, (channel, row, 0))
                 d_weight += d_pixel * features[i, channel]
                 store(d_feature, (channel, 0), load(d_feature, (channel, 0)) + d_pixel * weight)
+            d_log_depth = filled(0.0)
+            if len(moments):
+                far = load(d_patch, (channels + 1, row, 0)) * hit[1]
+                near = load(d_patch, (channels + 2, row, 0)) * hit[2]
+                squared = load(d_patch, (channels + 3, row, 0)) * hit[2] * hit[2]
+                d_weight += far + near + squared
+                d_log_depth = weight * (far - near - 2 * squared)
             rest = load(behind, (row, 0)) - weight * d_weight
             store(behind, (row, 0), rest)
             store(transmittance, (row, 0), light)
             d_log_alpha = weight * d_weight - rest * alpha / (1 - alpha)
             d_log_alpha = where(light < MIN_TRANSMITTANCE, 0.0, where(alpha < MAX_ALPHA, d_log_alpha, 0.0))
-            sum_0, sum_1, sum_2 = sum_0 + d_log_alpha, sum_1 + d_log_alpha * dy, sum_2 + d_log_alpha * dy * dy
+            sums = add_row(splat, sums, hit, dy, d_log_alpha, d_log_depth)
             dy += 1
-        _, _, a, b, c, opacity = splat
-        along_x, along_y = total(sum_0 * dx), total(sum_1)
-        d_entries[entry, 0], d_entries[entry, 1] = a * along_x + b * along_y, b * along_x + c * along_y
-        d_entries[entry, 2], d_entries[entry, 3] = -0.5 * total(sum_0 * dx * dx), -total(sum_1 * dx)
-        d_entries[entry, 4], d_entries[entry, 5] = -0.5 * total(sum_2), total(sum_0) / opacity
+        write_gradient(splat, sums, dx, d_entries, entry)
         for channel in range(channels):
-            d_entries[entry, 6 + channel] = total(load(d_feature, (channel, 0)))
+            d_entries[entry, len(splat) + channel] = total(load(d_feature, (channel, 0)))
 
 
 @compiled

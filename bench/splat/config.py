@@ -35,14 +35,14 @@ FIT_PRESETS: dict[Preset, FitConfig] = {
 
 
 class ScanFitConfig(Config):
-    kind: Literal["2dgs", "3dgs"] = "3dgs"
+    kind: Literal["2dgs", "3dgs"] = "2dgs"
     """Flat discs or ellipsoids."""
     cell: PositiveFloat = 0.03
     """The points in one cell of a grid of this size, in metres, become one Gaussian."""
     sh_degree: int = Field(1, ge=0, le=3)
     seed: NonNegativeInt = 0
     """The fit's own seed, so that a method's seeds share one fit."""
-    steps: NonNegativeInt = 200
+    steps: NonNegativeInt = 400
     max_side: PositiveInt = 320
     """Larger images are shrunk to this."""
     schedule: Literal["fast", "standard"] = "fast"
@@ -55,5 +55,5 @@ class ScanFitConfig(Config):
 
 SCAN_FIT_PRESETS: dict[Preset, ScanFitConfig] = {
     "default": ScanFitConfig(),
-    "paper": ScanFitConfig(cell=0.01, steps=7000, max_side=1600, schedule="standard"),
+    "paper": ScanFitConfig(cell=0.01, steps=30_000, max_side=1600, schedule="standard"),
 }

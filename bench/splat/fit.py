@@ -18,8 +18,10 @@ from bench.splat.population import Population
 from bench.splat.render import render
 from bench.splat.schedules import FastSchedule, Schedule, StandardSchedule
 from bench.splat.seeding import initial_gaussians, with_gaps_filled
+from bench.splat.surface import SurfaceTerms
 
 _MIN_SIDE = 96  # Coarse steps shrink an image no further.
+_NO_TERMS = SurfaceTerms()
 
 
 def fit_gaussians(capture: Capture, config: FitConfig, device: torch.device) -> Gaussians:
@@ -33,9 +35,14 @@ def fit_gaussians(capture: Capture, config: FitConfig, device: torch.device) -> 
 
 
 def optimise(
-    seeds: Gaussians, views: Sequence[View], config: FitConfig, schedule: Schedule, fixed_centres: bool
+    seeds: Gaussians,
+    views: Sequence[View],
+    config: FitConfig,
+    schedule: Schedule,
+    fixed_centres: bool,
+    terms: SurfaceTerms = _NO_TERMS,
 ) -> Gaussians:
-    """The loop of every fit: one view a step, on the device of `seeds`."""
+    """The loop of every fit: one view a step, on the device of `seeds`. Only discs can take `terms`."""
     population, device = Population(seeds, fixed_centres), seeds.means.device
     generator = torch.Generator().manual_seed(config.seed)
     order = shuffled_forever(len(views), generator)
@@ -48,14 +55,16 @@ def optimise(
             targets[index] = _target(views[index], config.max_side, schedule.shrink(step), device)
         camera, target = targets[index]
 
-        rendering = render(population.gaussians(schedule.sh_degree(step)), camera)
+        active = terms.at(step / config.steps)
+        rendering = render(population.gaussians(schedule.sh_degree(step)), camera, surface=any(active))
         is_growing = schedule.is_growing(step) and not fixed_centres
         if is_growing:
             rendering.screen.retain_grad()
         image = rendering.image
         if schedule.random_background:
             image = torch.addcmul(image, 1 - rendering.alpha, torch.rand(3, 1, 1, generator=generator).to(device))
-        photometric_loss(image, target / 255).backward()
+        loss = photometric_loss(image, target / 255)
+        (loss + active.loss(rendering.surface, camera) if rendering.surface else loss).backward()
         population.step(schedule.rates(step))
         if is_growing:
             population.note_gradients(rendering, camera)

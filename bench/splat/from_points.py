@@ -15,7 +15,7 @@ Matrices = Float[np.ndarray, "n 3 3"]
 
 _NEIGHBOURS = 12
 _MIN_BREADTH = 0.25  # A group is too thin if its second variance is under this share of what its neighbours suggest.
-_OVERLAP = 2.0  # Gaussians no wider than their points' deviation would leave holes between cells.
+_OVERLAP = 2.5  # Gaussians no wider than their points' deviation would leave holes between cells.
 _MIN_SCALE, _MAX_SCALE = 0.1, 4.0  # times the median of the longest scales
 _THICKNESS = 0.05, 0.5  # of the middle scale, so that the normal is clearly the shortest axis
 _MIN_AGREEMENT = 0.3  # A shorter mean of unit normals has no direction, as where a cell holds both sides of a board.

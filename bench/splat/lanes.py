@@ -39,6 +39,17 @@ def threaded(function: F) -> F:
     return njit(cache=True, nogil=True, parallel=True, fastmath=set(_FAST), error_model="numpy")(function)
 
 
+def by_type(cases: dict[type, Any]) -> Callable[..., Any]:
+    """One function for compiled code, made of `inlined` ones, each for a class of named tuple as first argument."""
+
+    def function(*arguments: Any) -> Any:
+        return cases[type(arguments[0])](*arguments)
+
+    options = {"forceinline": True, "fastmath": set(_FAST), "error_model": "numpy"}
+    overload(function, jit_options=options, strict=False)(lambda first, *_: cases[first.instance_class].py_func)
+    return function
+
+
 class _Vector(types.Type):
     pass
 

@@ -19,6 +19,7 @@ from bench.splat.config import FitConfig, ImportanceKind, ScanFitConfig
 from bench.splat.fit import optimise
 from bench.splat.from_points import gaussians_from_groups, group_by_cell
 from bench.splat.schedules import ScanSchedule, Schedule, StandardSchedule
+from bench.splat.surface import SurfaceTerms
 from bench.splat.visibility import measure_visibility
 
 
@@ -60,7 +61,8 @@ def fit_scan(
         sh_degree=config.sh_degree,
         opacity=schedule.initial_opacity,
     )
-    gaussians = optimise(seeds.to(device), scan.views, loop, schedule, fixed_centres=True)
+    terms = SurfaceTerms(config.normal_weight, config.distortion_weight) if seeds.is_flat else SurfaceTerms()
+    gaussians = optimise(seeds.to(device), scan.views, loop, schedule, fixed_centres=True, terms=terms)
 
     cameras = [view.camera.within(config.max_side) for view in scan.views]
     seen = measure_visibility(gaussians, cameras)

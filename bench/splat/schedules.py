@@ -1,7 +1,7 @@
 """When a fit changes its rates, resolution and population. Steps count from 1."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import torch
 
@@ -122,8 +122,11 @@ class ScanSchedule(FastSchedule):
     budget: int = 0
     initial_opacity: float = 0.8
 
+    # A scan's normals are better than the images can tell, so rotations move slowly.
+    _GAINS: ClassVar[dict[str, float]] = {"log_scales": 1.5, "rotations": 0.25, "colours": 2, "highlights": 4}
+
     def rates(self, step: int) -> dict[str, float]:
-        return super().rates(step)
+        return {name: rate * self._GAINS.get(name, 1) for name, rate in super().rates(step).items()}
 
     def shrink(self, step: int) -> int:
         return 1

@@ -9,7 +9,6 @@ from jaxtyping import Float, Int, Int32, UInt8
 from bench.scene.camera import Camera
 from bench.splat.constants import MIN_ALPHA
 from bench.splat.lanes import WIDTH, compiled, inlined
-from bench.splat.projection import Splats
 
 SIDE = WIDTH
 
@@ -29,14 +28,17 @@ class Tiles(NamedTuple):
 
 
 def sort_into_tiles(
-    splats: Splats, depths: Float[np.ndarray, "n"], camera: Camera, layers: Int[np.ndarray, "n"] | None = None
+    ellipses: Float[np.ndarray, "n 6"],
+    depths: Float[np.ndarray, "n"],
+    camera: Camera,
+    layers: Int[np.ndarray, "n"] | None = None,
 ) -> Tiles:
-    """Splats in layer -1 are left out. With no `layers`, all are in layer 0."""
-    layers = np.zeros(len(splats), np.int32) if layers is None else layers.astype(np.int32, copy=False)
+    """Each splat lies within its `Ellipse`. Those in layer -1 are left out. With no `layers`, all are in layer 0."""
+    layers = np.zeros(len(depths), np.int32) if layers is None else layers.astype(np.int32, copy=False)
     drawn = np.flatnonzero((depths > 0) & (layers >= 0))
     # Positive floats order as their bits do. With the index below them, one fast unstable sort breaks ties too.
     order = np.sort(depths[drawn].view(np.int32).astype(np.int64) << 32 | drawn) & 0xFFFFFFFF
-    return _bin(splats.take(order, axis=0), order, layers[order], camera.width, camera.height)
+    return _bin(ellipses.take(order, axis=0), order, layers[order], camera.width, camera.height)
 
 
 @inlined
@@ -48,7 +50,7 @@ def corner(tiles: Tiles, tile: int) -> tuple[int, int]:
 @inlined
 def shuffled(index: int, count: int) -> int:
     """A permutation that gives each thread's run of indices its share of the busy tiles."""
-    return np.int64(index) * 2_147_483_647 % count
+    return int(np.int64(index) * 2_147_483_647 % count)
 
 
 @inlined
@@ -58,7 +60,7 @@ def _pixel_range(low: float, high: float, size: int) -> tuple[int, int]:
 
 
 @compiled
-def _bin(splats: Splats, order: np.ndarray, layers: np.ndarray, width: int, height: int) -> Tiles:
+def _bin(splats: np.ndarray, order: np.ndarray, layers: np.ndarray, width: int, height: int) -> Tiles:
     across, down = -(-width // SIDE), -(-height // SIDE)
     # A splat is drawn inside the ellipse d' conic d = reach, where its alpha falls to MIN_ALPHA.
     ellipses = np.empty((len(splats), 3))

@@ -7,10 +7,12 @@ from numba import prange
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
-from bench.splat.compositing import blend, composite, has_stopped, splat_at
+from bench.splat.compositing import blend, composite, has_stopped
 from bench.splat.lanes import WIDTH, compiled, filled, inlined, load, ramp, store, threaded, total, where
-from bench.splat.projection import Splats, as_array, project
-from bench.splat.tiles import SIDE, Tiles, corner, shuffled, sort_into_tiles
+from bench.splat.projection import as_array
+from bench.splat.render import project_into_tiles
+from bench.splat.splats import Splats, as_splats, meet, splat_at
+from bench.splat.tiles import SIDE, Tiles, corner, shuffled
 from bench.splat.weights import BlendWeights
 
 Indices = Int[np.ndarray, "rays"]
@@ -25,12 +27,13 @@ class Tracer:
 
     def __init__(self, gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None) -> None:
         self.camera = camera
-        self._splats, depths = map(as_array, project(gaussians.to("cpu"), camera))
-        self._tiles = sort_into_tiles(self._splats, depths, camera, layers)
+        splats, _, self._tiles, _ = project_into_tiles(gaussians.to("cpu"), camera, layers)
+        self._splats = as_splats(as_array(splats))
 
     def silhouettes(self, min_alpha: float) -> tuple[Indices, Indices]:
         """Every (layer, pixel) at which the layer's alpha exceeds `min_alpha`, tile by tile."""
-        alpha = composite(torch.from_numpy(self._splats), torch.zeros(len(self._splats), 0), self._tiles)
+        rows = torch.from_numpy(self._splats.rows)
+        alpha = composite(rows, torch.zeros(len(rows), 0), self._tiles)
         return _opaque_pixels(alpha[:, 0].numpy() > min_alpha, self._tiles, self.camera.width, self.camera.height)
 
     def heaviest(self) -> Int32[np.ndarray, "height width"]:
@@ -56,7 +59,7 @@ class Tracer:
         met, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
         _trace(self._splats, tiles, *rays, starts[:-1].copy(), met, values)
 
-        is_met = np.zeros(len(self._splats), bool)
+        is_met = np.zeros(len(self._splats.rows), bool)
         is_met[met] = True
         columns = (is_met.cumsum(dtype=np.int32) - 1)[met]
         return BlendWeights(*map(torch.from_numpy, (np.flatnonzero(is_met), starts, columns, values)))
@@ -79,7 +82,7 @@ def _opaque_pixels(opaque: np.ndarray, tiles: Tiles, width: int, height: int) ->
 
 @threaded
 def _find_heaviest(splats: Splats, tiles: Tiles, shown: np.ndarray) -> None:
-    count = np.searchsorted(tiles.keys, tiles.down * tiles.across)
+    count = int(np.searchsorted(tiles.keys, tiles.down * tiles.across))
     for index in prange(count):
         _find_heaviest_in_tile(splats, tiles, shuffled(index, count), shown)
 
@@ -94,9 +97,10 @@ def _find_heaviest_in_tile(splats: Splats, tiles: Tiles, tile: int, shown: np.nd
         if has_stopped(transmittance, entry):
             break
         splat = splat_at(splats, tiles.splats[entry])
-        dx = ramp() + (left + 0.5 - splat[0])
+        dx = ramp() + (left + 0.5 - splat.x)
         for row in range(tiles.rows[entry, 0], tiles.rows[entry, 1]):
-            _, weight, light = blend(splat, dx, filled(top + row + 0.5 - splat[1]), load(transmittance, (row, 0)))
+            hit = meet(splat, dx, filled(top + row + 0.5 - splat.y))
+            _, weight, light = blend(splat, hit, load(transmittance, (row, 0)))
             store(transmittance, (row, 0), light)
             is_greater = load(greatest, (row, 0)) < weight
             store(greatest, (row, 0), where(is_greater, weight, load(greatest, (row, 0))))
@@ -144,7 +148,7 @@ def _trace_sixteen(
     weights = np.empty(WIDTH, np.float32)
     for i in listed:
         splat = splat_at(splats, i)
-        _, weight, transmittance = blend(splat, x - splat[0], y - splat[1], transmittance)
+        _, weight, transmittance = blend(splat, meet(splat, x - splat.x, y - splat.y), transmittance)
         weight = where(min_weight < weight, weight, 0.0)
         if total(weight) > 0:
             store(weights, (0,), weight)

@@ -52,7 +52,7 @@ class BlendWeights:
     def _rays(self) -> Int[Tensor, "entries"]:
         return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
 
-    def _arrays(self) -> tuple[np.ndarray, ...]:
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.starts.numpy(), self.columns.numpy().view(np.uint32), self.values.numpy()
 
 

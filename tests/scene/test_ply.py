@@ -29,9 +29,9 @@ def write_vertex(path, values, **options):
     return path
 
 
-def random_gaussians(count, degree):
+def random_gaussians(count, degree, axes=3):
     generator = torch.Generator().manual_seed(0)
-    shapes = [(3,), (3,), (4,), (), ((degree + 1) ** 2, 3)]
+    shapes = [(3,), (axes,), (4,), (), ((degree + 1) ** 2, 3)]
     return Gaussians(*(torch.randn(count, *shape, generator=generator, requires_grad=True) for shape in shapes))
 
 
@@ -84,20 +84,22 @@ def test_columns_are_found_by_name_and_harmonics_are_stored_by_channel(tmp_path)
 @given(
     count=st.integers(1, 9),
     degree=st.integers(0, 3),
+    axes=st.sampled_from([2, 3]),
     offset=st.sampled_from([0, 3.0, 5e6]),
     unit=st.sampled_from([0.01, 1, 300]),
 )
-def test_gaussians_survive_a_round_trip_in_any_frame(tmp_path_factory, count, degree, offset, unit):
+def test_gaussians_survive_a_round_trip_in_any_frame(tmp_path_factory, count, degree, axes, offset, unit):
     path, frame = tmp_path_factory.mktemp("ply") / "a.ply", Frame(np.full(3, offset), unit)
-    gaussians = random_gaussians(count, degree)
+    gaussians = random_gaussians(count, degree, axes)
     write_gaussians(path, gaussians, frame)
     torch.testing.assert_close(vars(read_gaussians(path, frame)), vars(gaussians), atol=1e-4, rtol=0)
 
 
-def test_an_empty_selection_is_written_in_the_standard_layout(tmp_path):
-    write_gaussians(tmp_path / "a.ply", random_gaussians(0, 3))
+@pytest.mark.parametrize("axes", [2, 3])
+def test_an_empty_selection_is_written_in_the_standard_layout(tmp_path, axes):
+    write_gaussians(tmp_path / "a.ply", random_gaussians(0, 3, axes))
     columns = PlyData.read(tmp_path / "a.ply")["vertex"].properties
-    assert [column.val_dtype for column in columns] == ["f4"] * 62
+    assert [column.val_dtype for column in columns] == ["f4"] * (59 + axes)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +107,7 @@ def test_an_empty_selection_is_written_in_the_standard_layout(tmp_path):
     [
         (POINT, "plain point cloud"),
         ({"packed_position": np.uint32(1)}, "compressed"),
-        ({key: value for key, value in GAUSSIAN.items() if key != "scale_2"}, "2D Gaussians"),
+        ({key: value for key, value in GAUSSIAN.items() if key != "scale_1"}, "lack the numbers scale_1"),
         ({key: value for key, value in GAUSSIAN.items() if key != "opacity"}, "lack the numbers opacity"),
         (GAUSSIAN | {"f_rest_9": 0.0}, "10 f_rest values"),
         (GAUSSIAN | {"scale_1": math.nan}, "first in 'scale_1' of vertex 0"),

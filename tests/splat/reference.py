@@ -1,4 +1,4 @@
-"""3DGS rasterisation in plain torch: every Gaussian at every pixel, with autograd's gradients."""
+"""3DGS and 2DGS rasterisation in plain torch: every Gaussian at every pixel, with autograd's gradients."""
 
 import numpy as np
 import torch
@@ -12,6 +12,23 @@ from bench.splat import constants
 def blend_weights(gaussians, camera):
     """W, as a dense (pixels, Gaussians) matrix."""
     pose = torch.tensor(camera.world_to_camera, dtype=gaussians.means.dtype)
+    z = gaussians.means @ pose[2, :3] + pose[2, 3]
+    squares = disc_hits(gaussians, camera)[0] if gaussians.is_flat else ellipse_squares(gaussians, camera)
+    alpha = gaussians.opacities * torch.exp(-0.5 * squares)
+    alpha = alpha.clamp(max=constants.MAX_ALPHA) * (alpha >= constants.MIN_ALPHA) * (z > constants.NEAR)
+
+    order = z.argsort(stable=True)
+    after = torch.cumprod(1 - alpha[:, order], dim=1)
+    weights = alpha[:, order] * after / (1 - alpha[:, order]) * (after >= constants.MIN_TRANSMITTANCE)
+    return weights[:, order.argsort()]
+
+
+def pixel_centres(camera):
+    return torch.cartesian_prod(torch.arange(camera.height), torch.arange(camera.width)).flip(1) + 0.5
+
+
+def ellipse_squares(gaussians, camera):
+    pose = torch.tensor(camera.world_to_camera, dtype=gaussians.means.dtype)
     x, y, z = (gaussians.means @ pose[:3, :3].T + pose[:3, 3]).unbind(1)
     px, py = camera.fx * x / z + camera.cx, camera.fy * y / z + camera.cy
 
@@ -22,18 +39,28 @@ def blend_weights(gaussians, camera):
     axes = jacobian @ pose[:3, :3] @ gaussians.axes
     conic = torch.linalg.inv(axes @ axes.mT + constants.DILATION * torch.eye(2))
 
-    pixels = torch.cartesian_prod(torch.arange(camera.height), torch.arange(camera.width)).flip(1) + 0.5
-    offsets = pixels[:, None] - torch.stack([px, py], dim=1)
-    alpha = gaussians.opacities * torch.exp(-0.5 * torch.einsum("pni,nij,pnj->pn", offsets, conic, offsets))
-    alpha = alpha.clamp(max=constants.MAX_ALPHA) * (alpha >= constants.MIN_ALPHA) * (z > constants.NEAR)
-
-    order = z.argsort(stable=True)
-    after = torch.cumprod(1 - alpha[:, order], dim=1)
-    weights = alpha[:, order] * after / (1 - alpha[:, order]) * (after >= constants.MIN_TRANSMITTANCE)
-    return weights[:, order.argsort()]
+    offsets = pixel_centres(camera)[:, None] - torch.stack([px, py], dim=1)
+    return torch.einsum("pni,nij,pnj->pn", offsets, conic, offsets)
 
 
-def random_scene(seed, count=60, width=37, height=22, degree=0):
+def disc_hits(gaussians, camera):
+    """By intersecting rays with planes: the squared distances, the depths, and each disc's normal facing the camera."""
+    pose = torch.tensor(camera.world_to_camera, dtype=gaussians.means.dtype)
+    focal, principal = pose.new_tensor([camera.fx, camera.fy]), pose.new_tensor([camera.cx, camera.cy])
+    centres, frames = gaussians.means @ pose[:3, :3].T + pose[:3, 3], pose[:3, :3] @ gaussians.rotation_matrices
+    rays = torch.nn.functional.pad((pixel_centres(camera) - principal) / focal, (0, 1), value=1)
+    distances = (frames[..., 2] * centres).sum(dim=1)
+    depths = distances / (rays @ frames[..., 2].T)
+    local = torch.einsum("pni,nik->pnk", depths[..., None] * rays[:, None] - centres, frames[..., :2])
+    squares = (local / gaussians.scales).square().sum(dim=2)
+    offsets = pixel_centres(camera)[:, None] - (focal * centres[:, :2] / centres[:, 2:] + principal)
+    filtered = 2 * offsets.square().sum(dim=2)
+    on_disc = (squares < filtered) & (depths > constants.NEAR)
+    normals = -distances.sign()[:, None] * frames[..., 2]
+    return torch.where(on_disc, squares, filtered), torch.where(on_disc, depths, centres[:, 2]), normals
+
+
+def random_scene(seed, count=60, width=37, height=22, degree=0, axes=3):
     """Gaussians in front of, beside and behind a turned, off-centre camera; some all but opaque."""
     rng = np.random.default_rng(seed)
     pose = np.eye(4)
@@ -41,7 +68,7 @@ def random_scene(seed, count=60, width=37, height=22, degree=0):
     local = rng.uniform([-1, -0.7, 0.6], [1, 0.7, 2], (count, 3)) * np.where(rng.random((count, 1)) < 0.1, -1, 1)
     fields = (
         (local - pose[:3, 3]) @ pose[:3, :3],
-        rng.uniform(-4, -0.8, (count, 3)),
+        rng.uniform(-4, -0.8, (count, axes)),
         rng.normal(size=(count, 4)),
         rng.normal(1, 3, count),
         rng.normal(size=(count, (degree + 1) ** 2, 3)),

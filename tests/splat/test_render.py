@@ -12,6 +12,7 @@ from bench.splat.render import render
 from tests.splat.reference import blend_weights, random_scene
 
 seeds = st.integers(0, 10_000)
+both_kinds = pytest.mark.parametrize("axes", [3, 2], ids=["3dgs", "2dgs"])
 GEOMETRY = ("means", "log_scales", "rotations", "opacity_logits")
 
 
@@ -28,9 +29,10 @@ def reference_planes(gaussians, camera, features):
     return (blend_weights(gaussians, camera) @ with_ones).T.view(-1, camera.height, camera.width)
 
 
+@both_kinds
 @given(seeds, st.integers(1, 50), st.integers(1, 40), st.sampled_from([1, 5, 300]))
-def test_image_equals_the_reference(seed, width, height, count):
-    gaussians, camera = random_scene(seed, count, width, height)
+def test_image_equals_the_reference(axes, seed, width, height, count):
+    gaussians, camera = random_scene(seed, count, width, height, axes=axes)
     features = torch.rand(count, 3, generator=torch.Generator().manual_seed(seed))
     error = (planes(render(gaussians, camera, features)) - reference_planes(gaussians, camera, features)).abs()
     # Rounding can carry a rare pixel across the alpha threshold.
@@ -38,9 +40,10 @@ def test_image_equals_the_reference(seed, width, height, count):
     assert error.mean() < 1e-5
 
 
+@both_kinds
 @given(seeds, st.sampled_from([20, 300]))
-def test_gradients_equal_the_reference(seed, count):
-    gaussians, camera = random_scene(seed, count)
+def test_gradients_equal_the_reference(axes, seed, count):
+    gaussians, camera = random_scene(seed, count, axes=axes)
     generator = torch.Generator().manual_seed(seed)
     features, probe = torch.rand(count, 3, generator=generator), torch.randn(4, 22, 37, generator=generator)
     ours, exact = trainable(gaussians), trainable(gaussians, torch.float64)
@@ -52,13 +55,14 @@ def test_gradients_equal_the_reference(seed, count):
         assert (got.grad - expected.grad).norm() < 3e-3 * expected.grad.norm()
 
 
+@both_kinds
 @pytest.mark.parametrize("name", [*GEOMETRY, "sh"])
-def test_gradients_match_finite_differences(name):
-    gaussians, camera = random_scene(3, count=8)
+def test_gradients_match_finite_differences(name, axes):
+    gaussians, camera = random_scene(3, count=8, axes=axes)
     gaussians.log_scales.add_(1.0)
 
     def loss(candidate):
-        return (planes(render(candidate, camera)).double() - 0.3).square().sum()
+        return planes(render(candidate, camera)).double().square().sum()
 
     tracked = trainable(gaussians)
     loss(tracked).backward()
@@ -71,8 +75,9 @@ def test_gradients_match_finite_differences(name):
     assert float(ahead - loss(gaussians)) == pytest.approx(float(2 * (gradient * step).sum()), rel=0.05)
 
 
-def test_no_gaussians_draw_nothing():
-    gaussians, camera = random_scene(0)
+@both_kinds
+def test_no_gaussians_draw_nothing(axes):
+    gaussians, camera = random_scene(0, axes=axes)
     assert not planes(render(gaussians[:0], camera)).any()
 
 

@@ -7,6 +7,7 @@ from bench.splat.tracing import Tracer
 from tests.splat.reference import blend_weights, random_scene
 
 seeds = st.integers(0, 10_000)
+kinds = st.sampled_from([3, 2])
 
 
 def dense(weights, count):
@@ -15,9 +16,9 @@ def dense(weights, count):
     return matrix.index_put((rows, weights.gaussians[weights.columns]), weights.values)
 
 
-def layered_scene(seed):
+def layered_scene(seed, axes):
     """Three layers and some Gaussians in none, with the reference W of each layer drawn alone."""
-    gaussians, camera = random_scene(seed, 150)
+    gaussians, camera = random_scene(seed, 150, axes=axes)
     layers = np.random.default_rng(seed).integers(-1, 3, 150)
     alone = torch.zeros(3, camera.height * camera.width, 150)
     for layer in range(3):
@@ -26,9 +27,9 @@ def layered_scene(seed):
     return Tracer(gaussians, camera, layers), alone
 
 
-@given(seeds, st.integers(0, 900))
-def test_rows_are_those_of_each_layer_drawn_alone(seed, rays):
-    tracer, alone = layered_scene(seed)
+@given(seeds, kinds, st.integers(0, 900))
+def test_rows_are_those_of_each_layer_drawn_alone(seed, axes, rays):
+    tracer, alone = layered_scene(seed, axes)
     rng = np.random.default_rng(seed)
     layers, pixels = rng.integers(0, 3, rays), rng.integers(0, alone.shape[1], rays)
     error = (dense(tracer.weights(pixels, layers), 150) - alone[layers, pixels]).abs()
@@ -36,9 +37,9 @@ def test_rows_are_those_of_each_layer_drawn_alone(seed, rays):
     assert not (error > 5e-3).any()
 
 
-@given(seeds)
-def test_silhouettes_are_where_a_layer_is_opaque(seed):
-    tracer, alone = layered_scene(seed)
+@given(seeds, kinds)
+def test_silhouettes_are_where_a_layer_is_opaque(seed, axes):
+    tracer, alone = layered_scene(seed, axes)
     found = np.zeros(alone.shape[:2], bool)
     found[tracer.silhouettes(0.7)] = True
     alpha = alone.sum(dim=2).numpy()
@@ -46,9 +47,9 @@ def test_silhouettes_are_where_a_layer_is_opaque(seed):
     assert not found[alpha < 0.699].any()
 
 
-@given(seeds)
-def test_heaviest_gaussian_of_each_pixel(seed):
-    gaussians, camera = random_scene(seed, 15)
+@given(seeds, kinds)
+def test_heaviest_gaussian_of_each_pixel(seed, axes):
+    gaussians, camera = random_scene(seed, 15, axes=axes)
     weights, shown = blend_weights(gaussians, camera), torch.from_numpy(Tracer(gaussians, camera).heaviest().ravel())
     chosen = torch.where(shown >= 0, weights[torch.arange(len(shown)), shown], 0)
     torch.testing.assert_close(chosen, weights.amax(dim=1), atol=5e-3, rtol=0)
