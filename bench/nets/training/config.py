@@ -69,7 +69,7 @@ class EvaluationConfig(Config):
 
 TRAINING_PRESETS: dict[Preset, TrainingConfig] = {
     "default": TrainingConfig(
-        epochs=100,
+        epochs=150,
         batch=2,
         shards=1,
         max_points=8000,

@@ -1,0 +1,1 @@
+"""GCept, and its point baselines PTv3 and SparseUNet."""

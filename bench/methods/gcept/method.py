@@ -1,0 +1,94 @@
+"""GCept (a backbone over fitted Gaussians), and the same code over points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from bench.methods.gcept.config import BaselineConfig, SegmentationConfig
+from bench.methods.gcept.inputs import features_of, geometry_of
+from bench.methods.gcept.model import InstanceModel, SemanticModel
+from bench.methods.gcept.network import Network, TrainedNetwork, build_network
+from bench.methods.gcept.preparation import prepared
+from bench.methods.trained import LabelledScans, Task, TaskKind
+from bench.nets.checkpoints import load_pointcept
+from bench.nets.losses import segmentation_loss
+from bench.nets.pointgroup import PointGroup
+from bench.nets.training.batches import Batches, Shard
+from bench.nets.training.limits import chosen_scans
+from bench.nets.training.loop import train
+from bench.splat.config import ScanFitConfig
+from bench.store.cache import Arrays
+from bench.store.digest import digest
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """`gcept`, `ptv3` or `spunet`, by the type of its config."""
+
+    config: SegmentationConfig
+
+    version = 1
+
+    @property
+    def geometry(self) -> ScanFitConfig | None:
+        return geometry_of(self.config)
+
+    @property
+    def checkpoint(self) -> Path | None:
+        config = self.config
+        return (
+            Path(config.checkpoint).expanduser() if isinstance(config, BaselineConfig) and config.checkpoint else None
+        )
+
+    @property
+    def training_key(self) -> str:
+        return digest(self.version, self.config.model_dump(mode="json", exclude={"evaluation", "pointgroup"}))
+
+    def model_type(self, kind: TaskKind) -> type:
+        return SemanticModel if kind == "semantic" else InstanceModel
+
+    def scans_used(self, count: int) -> Sequence[int]:
+        training = self.config.training
+        return [] if self.checkpoint else chosen_scans(count, training.scene_share, training.subset_seed)
+
+    def train(
+        self, scans: LabelledScans, task: Task, seed: int, device: torch.device, workspace: Path
+    ) -> TrainedNetwork:
+        config = self.config
+        network = build_network(config, task, seed).to(device)
+        if self.checkpoint:
+            assert isinstance(config, BaselineConfig)
+            load_pointcept(self.checkpoint, network, config.checkpoint_version)
+            # Pointcept's model_best.pth is the best on the val split, and the file cannot show that it is not.
+            return TrainedNetwork(network, config, task, {"checkpoint": "imported, perhaps chosen on the scored split"})
+
+        with prepared(scans, self.scans_used(len(scans)), config, task, workspace / "prepared") as data:
+            batches = Batches(data.clouds, features_of(config), config.cell, config.training, seed)
+            identity = digest(self.training_key, task, data.fingerprint, seed, device.type)
+            loss = partial(_loss, network, device, config.training.lovasz)
+            train(network, loss, batches.shards_at, batches.steps, config.training, seed, workspace, identity)
+        history: dict[str, float | str] = {
+            "checkpoint": "last",
+            "scans": len(data.clouds),
+            "steps": batches.steps,
+            "cells_with_a_choice": data.cells_with_a_choice,
+        }
+        return TrainedNetwork(network, config, task, history)
+
+    def load_trained(self, arrays: Arrays, task: Task, device: torch.device) -> TrainedNetwork:
+        return TrainedNetwork.from_arrays(arrays, self.config, task, device)
+
+    def load(self, arrays: Arrays, task: Task) -> SemanticModel | InstanceModel:
+        return self.model_type(task.kind)(task.class_names, **arrays)
+
+
+def _loss(network: Network, device: torch.device, lovasz: bool, shard: Shard) -> Tensor:
+    voxels, classes = shard.voxels.to(device), shard.classes.to(device)
+    if isinstance(network, PointGroup):
+        assert shard.instances is not None
+        return network.loss(voxels, classes, shard.instances.to(device), lovasz)
+    return segmentation_loss(network(voxels), classes, lovasz)

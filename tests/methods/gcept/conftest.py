@@ -1,0 +1,1 @@
+from tests.nets.training.conftest import one_thread  # noqa: F401
