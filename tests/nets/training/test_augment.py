@@ -44,7 +44,7 @@ def picture(cloud, pose):
     return render(gaussians, Camera(48, 32, 60, 60, 24, 16, pose)).image.numpy()
 
 
-@pytest.mark.parametrize(("degree", "scales"), [(0, 3), (1, 3), (2, 3), (3, 3)])
+@pytest.mark.parametrize(("degree", "scales"), [(0, 3), (1, 2), (2, 3), (3, 3), (3, 2)])
 def test_an_augmented_scene_looks_the_same_from_the_moved_camera(degree, scales):
     cloud, pose = random_cloud(degree=degree, scales=scales), np.eye(4)
     pose[2, 3] = 2
