@@ -10,7 +10,6 @@ from rich.text import Text
 from bench.errors import abridged
 from bench.metrics.masks import iou_scores
 from bench.protocols.registry import PROTOCOLS
-from bench.runs.catalog import DATASETS
 from bench.runs.record import Record
 
 _HEADINGS = {
@@ -92,7 +91,7 @@ def _classes(record: Record) -> Table | None:
 
 def _shortfall(record: Record) -> str | None:
     """How many of the official split's scenes were scored, if not all."""
-    official = DATASETS[record.dataset].official_scenes(record.config) if record.dataset in DATASETS else None
+    official = record.official_scenes
     return f"{len(record.scenes)} of {official}" if official and 0 < len(record.scenes) < official else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,6 @@ from bench.store.bundles import bundle, unbundle
 from bench.store.cache import Arrays, Cache, Entry
 from bench.store.cost import Cost, total
 from bench.store.digest import digest, file_digest
-from bench.store.files import safe_name
 
 _GEOMETRY_VERSION = 1
 _PICTURES_VERSION = 1
@@ -38,6 +37,7 @@ class Pipeline:
     def __init__(self, plan: Plan, name: str, cache: Cache, device: torch.device) -> None:
         self.plan, self.name, self.cache, self.device = plan, name, cache, device
         self.truth = plan.protocol.truth(plan.dataset, name)
+        self.asked = self.truth or plan.protocol.blank(plan.dataset, name)
         capture = plan.dataset.capture(name)
         if len(capture.views) < 3:
             raise InputError(
@@ -68,7 +68,7 @@ class Pipeline:
         plan, settings = self.plan, self.plan.settings
         source = sources.of(self.name, self.training.views)
         # Texts and masks come first, so that a model that fails to load does so before the long fit.
-        texts = {text: source.embed_text(text) for text in (plan.protocol.texts(self.truth) if self.truth else ())}
+        texts = {text: source.embed_text(text) for text in (plan.protocol.texts(self.asked) if self.asked else ())}
         views = segment_views(source, self.training.views, settings.masks.max_views, settings.embeddings.max_views)
         self._done("masks", *(view.mask_entry for view in views))
         self._done("embeddings", *(view.embedding_entry for view in views if view.embedding_entry))
@@ -76,33 +76,37 @@ class Pipeline:
         gaussians = Gaussians(**{name: torch.from_numpy(array) for name, array in geometry.load().items()})
         fitted = self._method(Scene(gaussians, views, source.embed_text, self.device), geometry, views)
 
-        model = plan.method.load(fitted.load())
-        by_name = {view.name: view for view in self.capture.views}
-        subject = Subject(model, plan.scale, gaussians.to(self.device), by_name, texts.__getitem__)
-        save_scene(scene_folder(folder, self.name), self.capture, gaussians, model)
-        details = SceneDetails(fingerprints={"capture": self._fingerprint, "truth": digest(self.truth)})
+        subject = Subject(
+            model=plan.method.load(fitted.load()),
+            scale=plan.scale,
+            gaussians=gaussians.to(self.device),
+            views={view.name: view for view in self.capture.views},
+            embed_text=texts.__getitem__,
+            scales=plan.method.scales,
+            points=None if self.capture.is_scan else self.capture.points.positions,
+        )
+        save_scene(scene_folder(folder, self.name), self.capture, gaussians, subject.model)
+        fingerprints = {"capture": self.capture.fingerprint(), "truth": digest(self.asked)}
+        seen = (_PICTURES_VERSION, fitted.key, self.name, fingerprints["capture"])
+        look = partial(self._look, subject, views)
+        facts = self._facts(gaussians) | self._with_files("pictures", (seen, settings.geometry.max_side), look, folder)
+        score = None
+        if self.asked:
+            rule = (plan.protocol.name, plan.protocol.version, plan.scale, fingerprints["truth"], texts)
+            score = self._with_files("score", (seen, rule), partial(self._score, subject), folder)
+        return score and Score(**score), SceneDetails(facts=facts, fingerprints=fingerprints, stages=self.stages)
 
-        def look(files: Path) -> dict[str, Any]:
-            illustrate(scene_folder(files, self.name), subject, self.held_out, views)
-            side = settings.geometry.max_side
-            return {"psnr": mean_psnr(subject.gaussians, self.held_out, side) if self.held_out else None}
+    def _look(self, subject: Subject, views: tuple[SegmentedView, ...], files: Path) -> dict[str, Any]:
+        illustrate(scene_folder(files, self.name), subject, self.held_out, views)
+        side = self.plan.settings.geometry.max_side
+        return {"psnr": mean_psnr(subject.gaussians, self.held_out, side) if self.held_out else None}
 
-        def score(files: Path) -> dict[str, Any]:
-            prediction = plan.protocol.predict(subject, self.truth)
-            plan.protocol.write(files / "predictions", self.name, self.truth, prediction)
-            plan.protocol.draw(scene_folder(files, self.name), subject, self.truth, prediction)
-            return asdict(plan.protocol.score(self.truth, prediction))
-
-        seen = (fitted.key, self._fingerprint, safe_name(self.name), _PICTURES_VERSION)
-        details.facts = self._facts(gaussians) | self._with_files("pictures", (seen, settings.geometry), look, folder)
-        asked = (plan.protocol.name, plan.protocol.version, plan.scale, details.fingerprints["truth"], texts)
-        result = Score(**self._with_files("score", (seen, asked), score, folder)) if self.truth else None
-        details.stages = self.stages
-        return result, details
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        return self.capture.fingerprint()
+    def _score(self, subject: Subject, files: Path) -> dict[str, Any] | None:
+        protocol = self.plan.protocol
+        prediction = protocol.predict(subject, self.asked)
+        protocol.write(files / "predictions", self.name, self.asked, prediction)
+        protocol.draw(scene_folder(files, self.name), subject, self.asked, prediction)
+        return asdict(protocol.score(self.truth, prediction)) if self.truth else None
 
     def _imported(self) -> Gaussians:
         assert self.ply

@@ -51,6 +51,8 @@ class Record(BaseModel):
     unlabelled: list[str] = []
     left_out: list[str] = []
     """Scenes of the dataset that were not asked for."""
+    official_scenes: int | None = None
+    """How many scenes the split has in the papers, if they report it."""
     oracle: bool = False
     reimplementation: bool = False
     preset: str | None = None

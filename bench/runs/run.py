@@ -8,7 +8,7 @@ from typing import Any
 from bench.errors import InputError
 from bench.progress import note, showing_progress, track
 from bench.protocols.protocol import Protocol, Score
-from bench.runs.catalog import METHODS
+from bench.runs.catalog import DATASETS, METHODS
 from bench.runs.plan import Plan, chosen_scenes, make_plan
 from bench.runs.record import Record, environment
 from bench.store.cache import Cache
@@ -47,6 +47,7 @@ def run(
         scale=plan.scale,
         unlabelled=unlabelled,
         left_out=[name for name in plan.dataset.scene_names() if name not in names],
+        official_scenes=DATASETS[dataset].official_scenes(plan.settings.flattened()),
         oracle=plan.settings.priors == "oracle",
         reimplementation=METHODS[method].reimplementation,
         preset=preset,
@@ -102,6 +103,7 @@ def summarise(record: Record, protocol: Protocol, scores: Mapping[str, Score]) -
     for name, score in scores.items():
         record.scenes[name] = score.metrics
         record.details[name].groups, record.details[name].rows = score.groups, score.rows
+        record.details[name].facts |= score.counts
     if scores and not record.failed:
         overall = protocol.overall(list(scores.values()))
         record.metrics, record.groups, record.rows = overall.metrics, overall.groups, overall.rows

@@ -62,16 +62,14 @@ def score(
         protocol=rule.name,
         scale=None,
         left_out=[scene for scene in opened.scene_names() if scene not in names],
+        official_scenes=entry.official_scenes(config.flattened()),
         protocol_version=rule.version,
         config={key: value for key, value in config.flattened().items() if key.startswith("data.")},
         environment=environment(),
     )
     texts = _Texts(Path(text_features).expanduser() if text_features else None, config.embeddings, record)
     folder = Predictions(Path(predictions).expanduser(), texts.embed, is_one_scene=len(names) == 1)
-    record.config |= {
-        "predictions": str(folder.root.resolve()),
-        "official_scenes": entry.official_scenes(record.config),
-    }
+    record.config["predictions"] = str(folder.root.resolve())
 
     scores = {}
     with showing_progress(progress):
@@ -101,7 +99,7 @@ def _score_scene(
         return None
     result = rule.score(truth, rule.read(folder, scene, truth))
     fingerprints = {"truth": digest(truth), "predictions": folder.take_fingerprint()}
-    return result, SceneDetails(facts=result.counts, fingerprints=fingerprints)
+    return result, SceneDetails(fingerprints=fingerprints)
 
 
 class _Texts:

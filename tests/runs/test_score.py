@@ -119,7 +119,7 @@ def test_the_table_shows_classes_missing_masks_and_a_partial_split(command, scor
     assert all(part in text for part in ("mine on scannet", "bookshelf", "overall (1 of 312)", "Left out: scene9001"))
     assert "Missing masks, which score 0: 1" in command("lerf_ovs", LERF / "data", LERF / "predictions", "lerf-3d")
     assert "not scored: 1" in command("scannet", SCANNET, GOLDEN / "scannet" / "instance", "scannet-instance")
-    assert score(semantic, "pointcept").config["official_scenes"] == 312
+    assert score(semantic, "pointcept").official_scenes == 312
 
 
 def test_scoring_imports_no_torch(tmp_path):

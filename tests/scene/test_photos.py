@@ -88,7 +88,7 @@ def test_a_spot_moves_to_where_a_pinhole_sees_it_and_back(tmp_path, model):
         (photo.as_stored(moved), camera.img_from_cam(ray)[0]),
     ):
         centre = np.average(columns, weights=weights), np.average(rows, weights=weights)
-        np.testing.assert_allclose(centre, expected, atol=0.4)
+        np.testing.assert_allclose(centre, expected, atol=0.5)  # Nearest pixels can all err one way.
 
 
 def test_fingerprint_follows_pixels_and_lens_but_not_the_path(tmp_path):

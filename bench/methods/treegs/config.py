@@ -51,10 +51,10 @@ class LanguageConfig(Config):
     """What of a node is matched with masks. `silhouette` is OpenGaussian's rule, which ignores occlusion."""
     min_views: PositiveInt = 2
     """A node matched in fewer views has no language."""
-    companions: NonNegativeInt = 9
-    """How many runners-up may join a text query's best node."""
-    companion_distance: NonNegativeFloat = 0.3
-    """They join it if their mean feature is this near to its own."""
+    selection: Literal["masks", "features"] = "masks"
+    """What joins a text's best node: the nodes that share its masks, or (OpenGaussian) runners-up of like feature."""
+    min_agreement: float = Field(0.8, gt=0, le=1)
+    """In what share of the views that show both must two nodes lie in one mask, to be parts of one thing."""
 
 
 class TreeGaussianConfig(Config):
@@ -65,6 +65,8 @@ class TreeGaussianConfig(Config):
     min_weight: float = Field(0.01, ge=0, lt=1)
     """Lighter blend weights are not kept."""
     dimensions: PositiveInt = 6
+    local: bool = True
+    """Run the local stages. Without them every scale is answered from the global stage's clusters."""
     cascade: tuple[Scale, ...] = SCALES
     """The level of masks that supervises each local stage, to any depth."""
     csd: bool = True
@@ -97,6 +99,6 @@ PRESETS: dict[Preset, TreeGaussianConfig] = {
         global_stage=_as_printed(25_000),
         local_stage=_as_printed(25_000),
         denoise=DenoiseConfig(spacing="smallest", position_reach=100, feature_reach=50, min_strength=1),
-        language=LanguageConfig(region="silhouette", min_views=5, companion_distance=0.9),
+        language=LanguageConfig(region="silhouette", min_views=5, selection="features"),
     ),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from bench.methods.treegs.clustering import group_means
 from bench.methods.treegs.config import LanguageConfig
@@ -15,6 +15,7 @@ _SILHOUETTE_ALPHA = 0.8
 _MIN_SILHOUETTE_SCORE = 0.2
 _MIN_SHARE_INSIDE = 0.5
 _MIN_PIXELS = 12
+_MIN_SHARED_VIEWS = 2
 
 Matches = tuple[Int[np.ndarray, "nodes"], Float[np.ndarray, "nodes"]]
 """Each node's best mask in a view, and the weight of its embedding, which is 0 if the match is too poor."""
@@ -43,6 +44,20 @@ def associate(
         views += weights > 0
     sums[views < min(config.min_views, len(embedded))] = 0
     return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def companions(
+    nodes: Int[np.ndarray, "gaussians"], sights: Sequence[Sight], level: int, min_agreement: float
+) -> Bool[np.ndarray, "nodes nodes"]:
+    """Pairs of nodes that usually lie in one mask. k-means must fill its count, so it cuts whole things in pieces."""
+    count = int(nodes.max()) + 1
+    together, seen = np.zeros((2, count, count), np.uint16)
+    for sight in filter(lambda sight: len(sight.tree), sights):
+        masks, weights = _by_visible_pixels(sight, level, nodes, count)
+        shown = np.flatnonzero(weights)
+        seen[np.ix_(shown, shown)] += 1
+        together[np.ix_(shown, shown)] += masks[shown, None] == masks[shown]
+    return (together >= np.maximum(min_agreement * seen, _MIN_SHARED_VIEWS)) | np.eye(count, dtype=bool)
 
 
 def _by_visible_pixels(sight: Sight, level: int, nodes: np.ndarray, count: int) -> Matches:

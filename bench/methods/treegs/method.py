@@ -13,7 +13,7 @@ from bench.methods.treegs import csd
 from bench.methods.treegs.clustering import cluster, group_means, groups, nearest_donors
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.methods.treegs.denoising import denoise
-from bench.methods.treegs.language import associate
+from bench.methods.treegs.language import associate, companions
 from bench.methods.treegs.lessons import Lesson, Stage
 from bench.methods.treegs.model import Level, TreeModel
 from bench.methods.treegs.sight import Sight
@@ -39,7 +39,7 @@ class TreeGaussian:
         cascade = _Cascade(scene, self.config, seed)
         levels = [cascade.global_level()]
         for scale in self.config.cascade:
-            levels.append(cascade.local_level(levels[-1], SCALES.index(scale)))
+            levels.append(cascade.local_level(levels[-1], SCALES.index(scale)) if self.config.local else levels[0])
         return TreeModel(tuple(levels), self.config)
 
     def load(self, arrays: Arrays) -> TreeModel:
@@ -94,7 +94,7 @@ class _Cascade:
         features = train(initial, lessons, stage.training, self.generator).cpu().numpy()
         influence = np.zeros(len(features), np.float32)
         for lesson in lessons:
-            influence[lesson.members.cpu()] += lesson.influence().cpu().numpy()
+            influence[lesson.members.cpu().numpy()] += lesson.influence().cpu().numpy()
         return features[nearest_donors(self.positions, influence > 0, stage.nodes)], influence
 
     def _divide(
@@ -114,6 +114,7 @@ class _Cascade:
         for own in track(groups(nodes) if config.denoise.enabled else [], "Denoising"):
             kept[own] = denoise(self.positions[own], features[own], config.denoise)
         language = associate(self.gaussians, nodes, features, self.sights, stage.level, config.language)
+        together = companions(nodes, self.sights, stage.level, config.language.min_agreement)
         speakers = nodes[nearest_donors(self.positions, kept & np.any(language, axis=1)[nodes])]
         centres = group_means(features, nodes, influence + 1e-12)
-        return Level(nodes, features, kept, speakers, np.array(parents), centres, language)
+        return Level(nodes, features, kept, speakers, np.array(parents), centres, language, together)

@@ -11,6 +11,10 @@ from bench.methods.method import Click, Query, Selection
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.store.cache import Arrays
 
+# OpenGaussian's selection rule.
+_RANKS = 10
+_FEATURE_DISTANCE = 0.9
+
 
 @dataclass(frozen=True, eq=False)
 class Level:
@@ -27,10 +31,15 @@ class Level:
     """Mean features."""
     language: Float[np.ndarray, "nodes d"]
     """Unit embeddings, or zero."""
+    companions: Bool[np.ndarray, "nodes nodes"]
+    """Which nodes are pieces of one thing."""
 
     @property
     def is_named(self) -> Bool[np.ndarray, "nodes"]:
         return np.any(self.language, axis=1)
+
+    def gaussians_of(self, nodes: Int[np.ndarray, "chosen"]) -> Selection:
+        return np.isin(np.arange(len(self.parents)), nodes)[self.nodes] & self.kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +63,20 @@ class TreeModel:
         return dict(zip(("whole", *self.config.cascade), self.levels, strict=True))[scale]
 
     def select_by_text(self, query: Query, scale: Scale) -> Selection:
-        """The most similar node, with those runners-up that k-means cut from the same thing."""
+        """The most similar node, with the other pieces of the same thing."""
         level = self.level(scale)
         named = np.flatnonzero(level.is_named)
         ranked = named[np.argsort(-level.language[named] @ query.embedding, kind="stable")]
-        return self._with_companions(level, ranked[: 1 + self.config.language.companions])
+        if self.config.language.selection == "masks":
+            return level.gaussians_of(np.nonzero(level.companions[ranked[:1]])[1])
+        distances = np.linalg.norm(level.centres[ranked] - level.centres[ranked[:1]], axis=1)
+        return level.gaussians_of(ranked[:_RANKS][distances[:_RANKS] < _FEATURE_DISTANCE])
 
     def select_by_click(self, click: Click, scale: Scale) -> Selection:
-        """The node of most weight in the pixel, with the nodes that are most like it in language."""
+        """The node of most weight in the pixel, with the other pieces of the same thing."""
         level = self.level(scale)
-        if not len(click.gaussians):
-            return np.zeros(len(level.nodes), bool)
-        clicked = np.bincount(level.nodes[click.gaussians], click.weights).argmax()
-        likeness = level.language @ level.language[clicked]
-        ranked = [node for node in np.argsort(-likeness, kind="stable") if node != clicked and likeness[node] > 0]
-        return self._with_companions(level, np.array([clicked, *ranked[: self.config.language.companions]]))
+        weights = np.bincount(level.nodes[click.gaussians], click.weights, minlength=1)
+        return level.gaussians_of(np.flatnonzero(level.companions[weights.argmax()] & weights.any()))
 
     def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
         level = self.level(scale)
@@ -85,9 +93,3 @@ class TreeModel:
         return {title: level.features for title, level in titled} | {
             f"{title} nodes": np.where(level.kept, level.nodes, -1) for title, level in titled
         }
-
-    def _with_companions(self, level: Level, ranked: Int[np.ndarray, "candidates"]) -> Selection:
-        distances = np.linalg.norm(level.centres[ranked] - level.centres[ranked[:1]], axis=1)
-        chosen = np.zeros(len(level.centres), bool)
-        chosen[ranked[distances <= self.config.language.companion_distance]] = True
-        return chosen[level.nodes] & level.kept

@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bench.methods.method import Click, Query
+from bench.methods.treegs.config import PRESETS
+from bench.methods.treegs.method import TreeGaussian
+from bench.metrics.masks import iou
+from bench.oracles.config import OracleConfig
+from bench.oracles.priors import OraclePriors
+from bench.priors.source import segment_views
+from bench.protocols.subject import Subject, click_at
+from bench.store.cache import Cache
+from bench.store.digest import digest
+
+BRIEF = {"global_stage.steps": 20, "local_stage.steps": 20, "cascade": "whole,part", "clusters.roots": 4}
+
+
+def fit(scene, changes=(), preset="default", seed=0):
+    return TreeGaussian(PRESETS[preset].changed(dict(changes))).fit(scene, seed)
+
+
+@pytest.fixture(scope="module")
+def model(scene):
+    return fit(scene)
+
+
+@pytest.fixture
+def overlap(scene, tiny_dataset):
+    """The IoU of a selection with a named thing, in the second view."""
+    view = scene.views[1].view
+    truth, subject = tiny_dataset.segments("scene0", view.name), Subject(None, "whole", scene.gaussians, {}, None)
+
+    def overlap(selection, name):
+        shown = subject.blended(selection[:, None], view.camera)[0] > 0.5
+        return iou(shown, (truth.labels == truth.names.index(name)).any(axis=0))
+
+    return overlap
+
+
+def ask(scene, text):
+    return Query(text, scene.embed_text(text))
+
+
+def test_every_node_lies_in_one_parent(model):
+    assert len(model.levels) == 4
+    for above, level in zip(model.levels, model.levels[1:], strict=False):
+        assert np.array_equal(level.parents[level.nodes], above.nodes)
+    assert len(model.level("whole").parents) < len(model.level("part").parents)
+
+
+@pytest.mark.parametrize(("text", "scale"), [("chair", "whole"), ("chair seat", "part"), ("chair seat", "subpart")])
+def test_text_selects_wholes_and_parts(scene, model, overlap, text, scale):
+    assert overlap(model.select_by_text(ask(scene, text), scale), text) > 0.75
+
+
+def test_one_click_selects_the_part_or_its_whole(scene, tiny_dataset, model, overlap):
+    view = scene.views[1].view
+    truth = tiny_dataset.segments("scene0", view.name)
+    y, x = np.median(np.argwhere(truth.labels[1] == truth.names.index("chair seat")), axis=0).astype(int)
+    click = click_at(scene.gaussians, view.camera, x, y)
+    assert overlap(model.select_by_click(click, "whole"), "chair") > 0.75
+    assert overlap(model.select_by_click(click, "part"), "chair seat") > 0.75
+    assert not model.select_by_click(Click(np.zeros(0, int), np.zeros(0)), "whole").any()
+
+
+def test_every_point_gets_a_label(scene, model, overlap):
+    names = ["floor", "mug", "chair", "apple", "traffic cone"]
+    labels = model.label_points([ask(scene, name) for name in names], "whole")
+    assert labels.min() == 0
+    assert min(overlap(labels == index, name) for index, name in enumerate(names)) > 0.8
+
+
+def test_the_local_stage_parts_objects_that_share_a_root(scene, overlap):
+    def mug(local):
+        model = fit(scene, {"clusters.roots": 1, "cascade": "whole", "local": local})
+        return overlap(model.select_by_text(ask(scene, "mug"), "whole"), "mug")
+
+    assert mug(False) < 0.2
+    assert mug(True) > 0.75
+
+
+def test_pieces_of_one_thing_are_selected_together(scene, overlap):
+    model = fit(scene, {"clusters.roots": 60, "cascade": "whole"})
+    chair = model.select_by_text(ask(scene, "chair"), "whole")
+    assert len(np.unique(model.level("whole").nodes[chair])) > 2
+    assert overlap(chair, "chair") > 0.75
+
+
+def test_the_cascade_runs_to_any_depth(scene):
+    model = fit(scene, BRIEF | {"cascade": "whole,whole,part,part,subpart"})
+    assert model.level("part") is model.levels[4]
+    assert np.array_equal(model.levels[5].parents[model.levels[5].nodes], model.levels[4].nodes)
+
+
+def test_the_papers_formulas_find_objects_too(scene, overlap):
+    quicker = {"global_stage.steps": 300, "global_stage.rate": 0.02, "local_stage.steps": 0, "cascade": "whole"}
+    model = fit(scene, quicker | {"clusters.roots": 6, "denoise.enabled": False}, "paper")
+    assert overlap(model.select_by_text(ask(scene, "traffic cone"), "whole"), "traffic cone") > 0.6
+
+
+@pytest.fixture(scope="module")
+def noisy(scene, tiny_dataset):
+    priors = OraclePriors(tiny_dataset, "scene0", OracleConfig(over_segmentation=0.3), Cache())
+    return replace(scene, views=segment_views(priors, [view.view for view in scene.views], 0, 0))
+
+
+@pytest.fixture(scope="module")
+def base(noisy):
+    return digest(fit(noisy, BRIEF).arrays())
+
+
+def test_the_seed_decides_the_model(noisy, base):
+    assert digest(fit(noisy, BRIEF).arrays()) == base != digest(fit(noisy, BRIEF, seed=1).arrays())
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        *({f"{stage}_stage.{loss}": False} for stage in ("global", "local") for loss in ("pull", "push")),
+        {"csd": False},
+        {"tree.edges": False},
+        {"tree.min_share": 0.01},
+        {"clusters.position_weight": 0},
+        {"clusters.noise": 0.2},
+        {"denoise.enabled": False},
+        {"language.region": "silhouette"},
+        {"form": "literal"},
+    ],
+    ids=str,
+)
+def test_each_switch_changes_the_model(noisy, base, switch):
+    assert digest(fit(noisy, BRIEF | switch).arrays()) != base

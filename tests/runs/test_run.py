@@ -1,0 +1,200 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from scipy.spatial.transform import Rotation
+
+import bench
+from bench.methods.treegs.method import TreeGaussian
+from bench.scene.gaussians_ply import read_gaussians
+from tests.runs.captures import PriorsFromTruth, write_capture
+
+QUICK = {"geometry.steps": 300, "method.global_stage.steps": 150, "method.local_stage.steps": 100}
+ORACLE = QUICK | {"data.size": "tiny", "priors": "oracle"}
+STAGES = {"geometry", "masks", "embeddings", "method", "pictures", "score"}
+
+
+@pytest.fixture
+def synthetic(tmp_path):
+    def run(changes=(), **options):
+        options = {"protocol": "lerf-3d-visible", "out": tmp_path} | options
+        return bench.run("treegs", "synthetic", settings=ORACLE | dict(changes), **options)
+
+    return run
+
+
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    """Runs on whatever has been written under `data`."""
+    monkeypatch.setattr("bench.runs.sources.Sources", PriorsFromTruth)
+
+    def run(changes=(), data="data", **options):
+        settings = QUICK | {"method.cascade": "whole"} | dict(changes)
+        return bench.run(
+            "treegs", "lerf_ovs", data=tmp_path / data, settings=settings, out=tmp_path / "runs", **options
+        )
+
+    return run
+
+
+def recomputed(record):
+    return {name for name, cost in record.stages.items() if not cost.cached}
+
+
+def test_exact_priors_find_wholes_and_parts(synthetic):
+    assert synthetic().groups["whole"]["miou"] > 0.85
+    assert synthetic(scale="part").groups["part"]["miou"] > 0.6
+
+
+def test_a_run_folder_holds_its_record_predictions_and_pictures(synthetic):
+    record = synthetic()
+    assert bench.load_record(record.folder).model_dump_json() == record.model_dump_json()
+    assert record.oracle
+    assert record.details["scene0"].facts["held_out"] == ["frame_00001", "frame_00009"]
+    assert record.metrics["miou"] == pytest.approx(np.mean([row["iou"] for row in record.details["scene0"].rows]))
+    assert np.array(PIL.Image.open(record.folder / "predictions/scene0/frame_00001/mug.png")).any()
+    for name in ("geometry", "masks", "features", "clusters", "queries/mug handle"):
+        assert np.array(PIL.Image.open(record.folder / "scenes" / "scene0" / f"{name}.jpg")).std() > 10
+
+
+def test_a_repeat_reuses_every_stage_and_a_change_only_what_it_must(synthetic):
+    first, again = synthetic(), synthetic()
+    assert (set(again.stages), recomputed(again), again.metrics) == (STAGES, set(), first.metrics)
+    assert again.folder != first.folder
+    assert recomputed(synthetic(scale="subpart")) == {"score"}
+    assert recomputed(synthetic(seed=7)) == {"method", "pictures", "score"}
+    assert recomputed(synthetic({"oracle.over_segmentation": 0.2})) == STAGES - {"geometry"}
+
+
+def test_the_same_seed_gives_the_same_metrics_from_nothing(synthetic, tmp_path, monkeypatch):
+    first = synthetic()
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "empty"))
+    again = synthetic()
+    assert recomputed(again) == STAGES
+    assert again.details["scene0"].rows == first.details["scene0"].rows
+
+
+@pytest.mark.parametrize("protocol", ["lerf-3d", "lerf-2d", "click", "pointcept"])
+def test_other_protocols_question_the_same_model(synthetic, protocol):
+    synthetic()
+    record = synthetic(protocol=protocol)
+    assert recomputed(record) <= {"score"}
+    assert record.metrics["miou"] > 0.3
+
+
+def test_a_saved_scene_answers_without_the_cache(synthetic, tmp_path, monkeypatch):
+    folder = shutil.move(synthetic().folder, tmp_path / "moved")
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "empty"))
+    scene = bench.SavedScene(folder, "scene0")
+    mug, cone = scene.select("mug"), scene.select("traffic cone")
+    assert mug.any()
+    assert not (mug & cone).any()
+
+    x, y = scene.cameras["frame_00002"].project(np.median(scene.gaussians.means[cone], axis=0))[0]
+    assert np.array_equal(scene.click("frame_00002", x, y), cone)
+    scene.export(mug, tmp_path / "mug.ply")
+    everything = read_gaussians(Path(folder, "scenes/scene0/gaussians.ply"))
+    np.testing.assert_allclose(read_gaussians(tmp_path / "mug.ply").means, everything.means[mug], atol=1e-5)
+
+
+def test_the_world_frame_does_not_matter(on_disk, tmp_path):
+    write_capture(tmp_path / "data")
+    turn = Rotation.from_euler("xyz", (70, -130, 20), degrees=True).as_matrix()
+    write_capture(tmp_path / "far", turn=turn, shift=(4e6, -3e5, 77), scale=250)
+    write_capture(tmp_path / "small", turn=turn.T, scale=1e-3)
+    scores = [on_disk(data=data).metrics["miou"] for data in ("data", "far", "small")]
+    assert min(scores) > 0.7
+    assert np.ptp(scores) < 0.03
+
+
+def test_exported_gaussians_skip_the_fit(on_disk, tmp_path, monkeypatch):
+    write_capture(tmp_path / "data", shift=(5, 6, 7), scale=3)
+    fitted = on_disk()
+    monkeypatch.delattr("bench.runs.pipeline.fit_gaussians")
+    imported = on_disk({"geometry.ply": str(fitted.folder / "scenes/{scene}/gaussians.ply")})
+    assert imported.details["toys"].facts["psnr"] == pytest.approx(fitted.details["toys"].facts["psnr"], abs=0.01)
+    assert imported.metrics["miou"] == pytest.approx(fitted.metrics["miou"], abs=0.02)
+
+
+def test_changed_files_are_never_answered_from_the_cache(on_disk, tmp_path):
+    folder = write_capture(tmp_path / "data")
+    first = on_disk()
+
+    label = tmp_path / "data/label/toys/frame_00006.json"
+    label.write_text(label.read_text().replace('"mug"', '"cup"'))
+    relabelled = on_disk()
+    assert recomputed(relabelled) == {"score"}
+    assert relabelled.metrics["miou"] < first.metrics["miou"]
+
+    PIL.Image.new("RGB", (128, 96)).save(folder / "images/frame_00009.png")
+    assert recomputed(on_disk()) == {"pictures", "score"}, "a withheld view reaches neither geometry nor method"
+    PIL.Image.new("RGB", (128, 96)).save(folder / "images/frame_00002.png")
+    assert recomputed(on_disk()) >= {"geometry", "method"}
+
+
+def test_a_scene_without_labels_runs_only_when_named(on_disk, tmp_path):
+    write_capture(tmp_path / "data")
+    write_capture(tmp_path / "data", "bare", labels=False)
+    both, named = on_disk(), on_disk(scenes="bare")
+    assert (list(both.details), both.unlabelled) == (["toys"], ["bare"])
+    assert (named.metrics, named.left_out) == ({}, ["toys"])
+    assert (named.folder / "scenes/bare/clusters.jpg").is_file()
+
+
+def test_a_failed_scene_spares_the_others_and_voids_the_total(synthetic, monkeypatch):
+    faults = iter([MemoryError("too large")])
+    load = TreeGaussian.load
+
+    def fail_once(self, arrays):
+        for fault in faults:
+            raise fault
+        return load(self, arrays)
+
+    monkeypatch.setattr(TreeGaussian, "load", fail_once)
+    record = synthetic({"data.scenes": 2})
+    assert (record.failed, list(record.scenes), record.metrics) == (
+        {"scene0": "MemoryError: too large"},
+        ["scene1"],
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "images/frame_00003.png").unlink(), "missing.*frame_00003"),
+        (lambda folder: PIL.Image.new("RGB", (64, 48)).save(folder / "images/frame_00003.png"), "frame_00003.*64x48"),
+        (lambda folder: (folder / "points.ply").write_bytes((folder / "points.ply").read_bytes()[:900]), "points.ply"),
+    ],
+)
+def test_a_fault_in_the_last_scene_is_found_before_the_first_is_begun(on_disk, tmp_path, damage, message):
+    write_capture(tmp_path / "data", "a")
+    damage(write_capture(tmp_path / "data", "z"))
+    with pytest.raises(bench.InputError, match=message):
+        on_disk()
+    assert not (tmp_path / "runs").exists()
+
+
+def test_langsplat_features_refuse_the_default_text_encoder(tmp_path):
+    write_capture(tmp_path)
+    with pytest.raises(bench.InputError, match="laion2b_s34b_b88k"):
+        bench.run("treegs", "lerf_ovs", data=tmp_path, settings={"priors": "langsplat"}, out=tmp_path / "runs")
+
+
+def test_a_record_from_a_later_format_is_refused(synthetic):
+    path = synthetic().folder / "record.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    with pytest.raises(bench.InputError, match="format"):
+        bench.load_record(path)
+
+
+@pytest.mark.models
+def test_real_models_find_the_toys(tmp_path):
+    few = {"data.size": "tiny", "masks.max_views": 3, "masks.prompts": 32, "method.cascade": "whole"}
+    record = bench.run("treegs", "synthetic", settings=QUICK | few, out=tmp_path)
+    assert not record.oracle
+    assert record.models["masks"].startswith("facebook/sam-vit-base@")
+    assert record.groups["whole"]["miou"] > 0.5
