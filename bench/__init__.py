@@ -7,13 +7,25 @@ if TYPE_CHECKING:
     from bench.errors import InputError
     from bench.runs.data_check import check_data
     from bench.runs.data_get import get_data
+    from bench.runs.export import export_gaussians
     from bench.runs.listing import available
     from bench.runs.record import Record, load_record
     from bench.runs.run import run
     from bench.runs.saved import SavedScene
     from bench.runs.score import score
 
-__all__ = ["InputError", "Record", "SavedScene", "available", "check_data", "get_data", "load_record", "run", "score"]
+__all__ = [
+    "InputError",
+    "Record",
+    "SavedScene",
+    "available",
+    "check_data",
+    "export_gaussians",
+    "get_data",
+    "load_record",
+    "run",
+    "score",
+]
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
@@ -22,6 +34,7 @@ _MODULES = {
     "SavedScene": "bench.runs.saved",
     "available": "bench.runs.listing",
     "check_data": "bench.runs.data_check",
+    "export_gaussians": "bench.runs.export",
     "get_data": "bench.runs.data_get",
     "load_record": "bench.runs.record",
     "run": "bench.runs.run",

@@ -18,6 +18,8 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; see `bench list --settings`."),
 ]
+Preset = Annotated[str, typer.Option(metavar="default|paper", help="Settings for a laptop, or the paper's.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 

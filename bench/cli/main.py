@@ -1,10 +1,12 @@
 """The `bench` command."""
 
+import os
 import sys
 
 import typer
 
 from bench.cli.data import data_app
+from bench.cli.export import export_command
 from bench.cli.listing import list_command
 from bench.cli.run import run_command
 from bench.cli.score import score_command
@@ -19,11 +21,14 @@ app = typer.Typer(
 )
 app.command("run")(run_command)
 app.command("score")(score_command)
+app.command("export")(export_command)
 app.command("list")(list_command)
 app.add_typer(data_app, name="data")
 
 
 def main() -> None:
+    # By default OpenMP's threads spin while they wait, which on a shared machine slows a run tenfold.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="bench")
     except InputError as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import bench
-from bench.cli.common import Changes, Data, Dataset, Json, Out, Scenes, parse_changes, report
+from bench.cli.common import Changes, Data, Dataset, Device, Json, Out, Preset, Scenes, parse_changes, report
 
 
 def run_command(
@@ -15,15 +15,15 @@ def run_command(
     data: Data = None,
     scenes: Scenes = None,
     protocol: Annotated[str | None, typer.Option(help="How to score.  [default: the dataset's]")] = None,
-    preset: Annotated[str, typer.Option(metavar="default|paper")] = "default",
+    preset: Preset = "default",
     scale: Annotated[str, typer.Option(metavar="whole|part|subpart")] = "whole",
     changes: Changes = None,
     seed: Annotated[int, typer.Option(help="Drives the method; geometry and priors have their own.")] = 0,
-    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda")] = "auto",
+    device: Device = "auto",
     out: Out = Path("runs"),
     as_json: Json = False,
 ) -> None:
-    """Fit a method to each scene of a dataset, score it and draw it."""
+    """Run a method on a dataset, score it and draw it."""
     record = bench.run(
         method,
         dataset,

@@ -90,6 +90,12 @@ class ProposesInstances(Protocol):
 
 
 @runtime_checkable
+class RanksPoints(Protocol):
+    def rank_points(self, classes: Sequence[Query]) -> Int[np.ndarray, "points guesses"]:
+        """As `label_points`, with further guesses after the first."""
+
+
+@runtime_checkable
 class EmbedsGaussians(Protocol):
     def language(self, scale: Scale) -> tuple[Int[np.ndarray, "gaussians"], Float[np.ndarray, "rows d"]]:
         """Each Gaussian's row (or -1) in a table of embeddings, from which any pixel's can be blended."""

@@ -76,7 +76,7 @@ def _propose(sam: Sam, image: Image, config: MaskConfig) -> list[_Proposal]:
         for i in torch.nonzero((predicted_iou > config.min_iou) & (stable > config.min_stability))[:, 0].tolist():
             mask = (laid[i] > 0).cpu().numpy()
             quality = float(predicted_iou[i] * stable[i])
-            _add(proposals, _Proposal(logits[i].clone(), mask, np.count_nonzero(mask), quality))
+            _add(proposals, _Proposal(logits[i].clone(), mask, int(mask.sum()), quality))
         tried = np.concatenate([tried, points])
         points = _next_points(_smallest_masks(proposals, height, width), colours, tried)
     return proposals

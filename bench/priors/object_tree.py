@@ -55,7 +55,7 @@ def build_object_tree(mask_labels: Int[np.ndarray, "levels height width"], confi
         numbers = np.full(len(areas), -1, np.int32)
         numbers[kept] = len(nodes) + np.arange(len(kept))
         labels[depth][inside] = numbers[pairs]
-        nodes += [(pair // stride - 1, pair % stride) for pair in kept]
+        nodes += [(pair // stride - 1, pair % stride) for pair in kept.tolist()]
         above = labels[depth]
 
     parents, masks = np.array(nodes, int).reshape(-1, 2).T
@@ -81,4 +81,5 @@ def _is_edge(level: np.ndarray) -> np.ndarray:
 
 
 def _depth_first(parents: np.ndarray, node: int) -> list[int]:
-    return [below for child in np.flatnonzero(parents == node) for below in (child, *_depth_first(parents, child))]
+    children = np.flatnonzero(parents == node).tolist()
+    return [below for child in children for below in (child, *_depth_first(parents, child))]

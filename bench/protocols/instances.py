@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench.datasets.dataset import PointTruth
+from bench.datasets.dataset import HasPointTruth, PointTruth
 from bench.datasets.scannet.dataset import ScanNet, ScanNet200
 from bench.datasets.scannetpp.dataset import ScanNetPP
 from bench.errors import InputError
@@ -113,6 +113,13 @@ INSTANCES = (
         summary="The same rule over ScanNet200's 198, with its head, common and tail classes",
         needs=ProposesInstances,
         offered_by=ScanNet200,
+    ),
+    InstanceAP(
+        name="pointcept-instance",
+        version=1,
+        summary="ScanNet's rule on any dataset with instances, as Pointcept applies it",
+        needs=ProposesInstances,
+        offered_by=HasPointTruth,
     ),
     ScanNetPPInstanceAP(
         name="scannetpp-instance",

@@ -39,6 +39,10 @@ class SceneClasses(PointLabelling):
     """NYU40's."""
     filters_by_opacity: bool = False
 
+    @property
+    def reads_gaussians(self) -> bool:
+        return self.filters_by_opacity
+
     def truth(self, dataset: HasPointTruth, scene: str) -> PointTruth | None:
         truth = super().truth(dataset, scene)
         return truth if truth and np.isin(truth.classes, self.asked(truth)).any() else None

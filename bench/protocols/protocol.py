@@ -46,6 +46,11 @@ class Protocol(ABC, Generic[Truth, Prediction]):
     offered_by: type
     """The truth that a dataset must have, from `bench.datasets.dataset`, or the one dataset that the rule is for."""
 
+    @property
+    def reads_gaussians(self) -> bool:
+        """Whether it looks at the scene's Gaussians, of which a trained method's answers say nothing."""
+        return True
+
     @abstractmethod
     def truth(self, dataset: Any, scene: str) -> Truth | None:
         """None if the scene has no labels."""

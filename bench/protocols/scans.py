@@ -19,6 +19,10 @@ _TEXTS = {"otherfurniture": "other furniture"}
 
 @dataclass(frozen=True)
 class PointProtocol(Protocol[PointTruth, Prediction]):
+    @property
+    def reads_gaussians(self) -> bool:
+        return False
+
     def truth(self, dataset: HasPointTruth, scene: str) -> PointTruth | None:
         if _hides_labels(dataset):
             return None

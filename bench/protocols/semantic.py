@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from jaxtyping import Float
@@ -15,7 +15,7 @@ from bench.datasets.s3dis.dataset import S3dis
 from bench.datasets.scannet.dataset import ScanNet, ScanNet200
 from bench.datasets.scannetpp.dataset import ScanNetPP
 from bench.errors import InputError
-from bench.methods.method import LabelsPoints
+from bench.methods.method import LabelsPoints, RanksPoints
 from bench.metrics.semantic import AbsentRule, ClassCounts, count_classes, count_top_k, restricted, semantic_scores
 from bench.pictures.points import save_labelled_points
 from bench.protocols.files.folder import Predictions
@@ -42,13 +42,19 @@ class PointLabels:
 class PointLabelling(PointProtocol[PointLabels]):
     """Asks for a class for each point. Subclasses say how that is scored."""
 
+    takes_guesses: ClassVar[bool] = False
+
     def predict(self, subject: "Subject", truth: PointTruth) -> PointLabels:
-        chosen = subject.model.label_points([subject.query(text) for text in self.texts(truth)], subject.scale)
+        model, queries = subject.model, [subject.query(text) for text in self.texts(truth)]
+        if self.takes_guesses and isinstance(model, RanksPoints):
+            chosen = model.rank_points(queries)
+        else:
+            chosen = model.label_points(queries, subject.scale)[:, None]
         classes = np.array([*self.asked(truth), no_class(truth)])
-        return PointLabels(classes[chosen[subject.nearest_gaussians(len(truth.classes))], None])
+        return PointLabels(classes[chosen[subject.answer_rows(len(truth.classes))]])
 
     def write(self, folder: Path, scene: str, truth: PointTruth, prediction: PointLabels) -> None:
-        write_labels(folder, scene, truth, prediction.ranked[:, 0])
+        write_labels(folder, scene, truth, prediction.ranked)
 
     def read(self, predictions: Predictions, scene: str, truth: PointTruth) -> PointLabels:
         texts = dict(zip(self.asked(truth), self.texts(truth), strict=True))
@@ -87,6 +93,8 @@ class PooledClasses(PointLabelling):
 
 @dataclass(frozen=True)
 class ScanNetPPClasses(PooledClasses):
+    takes_guesses = True
+
     def check(self, scene: str, truth: PointTruth) -> None:
         require_masked_vertices(self.name, scene, truth)
 

@@ -41,7 +41,7 @@ class Subject:
     def positions(self) -> Float[np.ndarray, "points 3"]:
         return self.gaussians.means.cpu().numpy() if self.points is None else self.points
 
-    def nearest_gaussians(self, points: int) -> Int[np.ndarray, "points"]:
+    def answer_rows(self, points: int) -> Int[np.ndarray, "points"]:
         """The Gaussian that answers for each point."""
         if self.points is None:
             if len(self.gaussians) != points:
@@ -59,6 +59,25 @@ class Subject:
     def blended(self, values: Float[np.ndarray, "gaussians c"], camera: Camera) -> Float[np.ndarray, "c height width"]:
         """Values of the Gaussians, blended through the full scene."""
         return render(self.gaussians, camera, self.gaussians.means.new_tensor(values)).image.cpu().numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class ScanSubject:
+    """A trained model, as the protocols on points use a `Subject`. It answers for the scan's own points."""
+
+    model: Any
+    points: Float[np.ndarray, "points 3"]
+    views: Mapping[str, View]
+    scale: Scale = "whole"
+
+    def query(self, text: str) -> Query:
+        return Query(text, np.zeros(0))
+
+    def positions(self) -> Float[np.ndarray, "points 3"]:
+        return self.points
+
+    def answer_rows(self, points: int) -> Int[np.ndarray, "points"]:
+        return np.arange(points)
 
 
 def click_at(gaussians: Gaussians, camera: Camera, x: int, y: int) -> Click:

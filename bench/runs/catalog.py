@@ -11,7 +11,6 @@ from bench.errors import InputError
 
 if TYPE_CHECKING:
     from bench.datasets.dataset import Dataset
-    from bench.methods.method import Method
 
 
 @dataclass(frozen=True)
@@ -21,11 +20,13 @@ class MethodEntry:
     presets: str
     reimplementation: bool
     """Whether this is our implementation of somebody else's paper."""
+    is_trained: bool = False
+    """Whether it is a `TrainedMethod`, which learns from labelled scans, or a `Method`."""
 
     def config(self, preset: Preset) -> Config:
         return resolve_name(self.presets)[preset]
 
-    def build(self, config: Config) -> "Method":
+    def build(self, config: Config) -> Any:
         return resolve_name(self.factory)(config)
 
 
@@ -36,6 +37,9 @@ class DatasetEntry:
     config_type: str = "bench.config:Config"
     protocol: str = "lerf-3d"
     """The default for open-vocabulary methods."""
+    trained_protocol: str = "pointcept"
+    pointcept_labels: str = "segment"
+    """The name of the file of classes in Pointcept's folders."""
     is_generated: bool = False
     official_sizes: Mapping[str, int] = field(default_factory=dict)
     """The number of scenes in each split that papers report."""
@@ -45,8 +49,9 @@ class DatasetEntry:
         is_usual_area = settings.get("data.area", 5) == 5
         return self.official_sizes.get(settings.get("data.split", "")) if is_usual_area else None
 
-    def config(self) -> Config:
-        return resolve_name(self.config_type)()
+    def config(self, for_training: bool = False) -> Config:
+        """A generated dataset makes scans for methods that train."""
+        return resolve_name(self.config_type)(**({"scan": True} if for_training and self.is_generated else {}))
 
     def open(self, name: str, root: Path | None, config: Config) -> "Dataset":
         if self.is_generated and root:
@@ -61,6 +66,27 @@ METHODS: Mapping[str, MethodEntry] = {
         "bench.methods.treegs.method:TreeGaussian",
         "bench.methods.treegs.config:PRESETS",
         reimplementation=True,
+    ),
+    "gcept": MethodEntry(
+        "GCept: a backbone trained on fitted Gaussians, sampled by importance (reimplementation)",
+        "bench.methods.gcept.method:Segmentation",
+        "bench.methods.gcept.config:PRESETS",
+        reimplementation=True,
+        is_trained=True,
+    ),
+    "ptv3": MethodEntry(
+        "Point Transformer V3, trained on points (reimplementation)",
+        "bench.methods.gcept.method:Segmentation",
+        "bench.methods.gcept.config:PTV3_BASELINE_PRESETS",
+        reimplementation=True,
+        is_trained=True,
+    ),
+    "spunet": MethodEntry(
+        "SparseUNet, which is also the MinkUNet row, trained on points (reimplementation)",
+        "bench.methods.gcept.method:Segmentation",
+        "bench.methods.gcept.config:SPUNET_BASELINE_PRESETS",
+        reimplementation=True,
+        is_trained=True,
     ),
 }
 
@@ -84,6 +110,8 @@ DATASETS: Mapping[str, DatasetEntry] = {
         "bench.datasets.scannet.dataset:ScanNet",
         "bench.datasets.scannet.dataset:ScanNetConfig",
         protocol="opengaussian-19",
+        trained_protocol="scannet-official",
+        pointcept_labels="segment20",
         official_sizes=_SCANNET_SIZES,
     ),
     "scannet200": DatasetEntry(
@@ -91,6 +119,8 @@ DATASETS: Mapping[str, DatasetEntry] = {
         "bench.datasets.scannet.dataset:ScanNet200",
         "bench.datasets.scannet.dataset:ScanNetConfig",
         protocol="pointcept",
+        trained_protocol="scannet200-official",
+        pointcept_labels="segment200",
         official_sizes=_SCANNET_SIZES,
     ),
     "scannetpp": DatasetEntry(
@@ -98,6 +128,7 @@ DATASETS: Mapping[str, DatasetEntry] = {
         "bench.datasets.scannetpp.dataset:ScanNetPP",
         "bench.datasets.scannetpp.dataset:ScanNetPPConfig",
         protocol="scannetpp-official",
+        trained_protocol="scannetpp-official",
         official_sizes={"val": 50, "test": 50},
     ),
     "s3dis": DatasetEntry(

@@ -22,8 +22,8 @@ def settings_of(method: str, dataset: str) -> dict[str, dict[str, Any]]:
     """Each key of `--set`, with its value under each preset and its help."""
     from bench.runs.settings import preset_settings
 
-    entry, data = look_up("method", method, METHODS), look_up("dataset", dataset, DATASETS).config()
-    presets = {preset: preset_settings(preset, entry.config(preset), data) for preset in PRESETS}
+    entries = look_up("method", method, METHODS), look_up("dataset", dataset, DATASETS)
+    presets = {preset: preset_settings(preset, *entries) for preset in PRESETS}
     values = {preset: settings.flattened() for preset, settings in presets.items()}
     helps = zip(values["default"], _helps(presets["default"]), strict=True)
     return {key: {preset: values[preset][key] for preset in PRESETS} | {"help": text} for key, text in helps}

@@ -3,28 +3,37 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from bench.config import PRESETS, SCALES, Scale
-from bench.datasets.dataset import Dataset, HasSegments
-from bench.datasets.lerf_ovs import LerfOvs
+from bench.datasets.dataset import Dataset, HasNormals, HasSegments
 from bench.errors import InputError, abridged, look_up
-from bench.methods.method import Method
+from bench.methods.method import Method, ProposesInstances
+from bench.methods.trained import TaskKind, TrainedMethod
 from bench.protocols.protocol import Protocol
 from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS, METHODS
-from bench.runs.settings import Settings, preset_settings
+from bench.runs.settings import preset_settings
+
+AnyMethod = TypeVar("AnyMethod", bound=Method | TrainedMethod)
 
 
 @dataclass(frozen=True)
-class Plan:
+class Plan(Generic[AnyMethod]):
     method_name: str
-    method: Method
+    method: AnyMethod
+    dataset_name: str
+    data: Path | None
     dataset: Dataset
     protocol: Protocol
     scale: Scale
-    settings: Settings
+    settings: Any
+    """`Settings`, or for a trained method `TrainedSettings`."""
     seed: int
+
+    def open_split(self, split: str) -> Dataset:
+        config = self.settings.data.changed({"split": split})
+        return DATASETS[self.dataset_name].open(self.dataset_name, self.data, config)
 
 
 def make_plan(
@@ -38,27 +47,45 @@ def make_plan(
     seed: int,
 ) -> Plan:
     method_entry, dataset_entry = look_up("method", method, METHODS), look_up("dataset", dataset, DATASETS)
-    rule = look_up("protocol", protocol or dataset_entry.protocol, PROTOCOLS)
+    usual = dataset_entry.trained_protocol if method_entry.is_trained else dataset_entry.protocol
+    rule = look_up("protocol", protocol or usual, PROTOCOLS)
     base = look_up("preset", preset, {name: name for name in PRESETS})
     level = look_up("scale", scale, {name: name for name in SCALES})
     if not 0 <= seed < 2**63:
         raise InputError(f"The seed {seed} is out of range. Use a whole number from 0 up.")
-    settings = preset_settings(base, method_entry.config(base), dataset_entry.config()).changed(changes)
+    settings = preset_settings(base, method_entry, dataset_entry).changed(changes)
+    opened = dataset_entry.open(dataset, data, settings.data)
+    if method_entry.is_trained and not isinstance(opened, HasNormals):
+        raise InputError(f"'{method}' learns from labelled scans, which '{dataset}' lacks. Use a dataset of scans.")
 
     built = method_entry.build(settings.method)
-    if not issubclass(built.model_type, rule.needs):
-        usable = [name for name, other in PROTOCOLS.items() if issubclass(built.model_type, other.needs)]
+    if not _can_answer(built, rule):
+        usable = [n for n, p in PROTOCOLS.items() if _can_answer(built, p) and isinstance(opened, p.offered_by)]
         raise InputError(f"'{method}' cannot answer what '{rule.name}' asks. Use one of: {abridged(usable, 20)}.")
-    if level not in built.scales:
-        raise InputError(f"With these settings '{method}' has no {level} scale. Use one of: {abridged(built.scales)}.")
-
-    opened = dataset_entry.open(dataset, data, settings.data)
+    scales = ["whole"] if method_entry.is_trained else built.scales
+    if level not in scales:
+        raise InputError(f"With these settings '{method}' has no {level} scale. Use one of: {abridged(scales)}.")
     require_truth(rule, dataset, opened)
-    if settings.priors == "oracle" and not isinstance(opened, HasSegments):
-        raise InputError(f"Oracle priors need the truth of every view, which '{dataset}' lacks. Use 'synthetic'.")
-    if settings.priors == "langsplat" and not isinstance(opened, LerfOvs):
-        raise InputError(f"'{dataset}' has no language_features/ folders. Use --set priors=sam.")
-    return Plan(method, built, opened, rule, level, settings, seed)
+    if not method_entry.is_trained:
+        _require_priors(settings.priors, dataset, opened)
+    return Plan(method, built, dataset, data, opened, rule, level, settings, seed)
+
+
+def task_kind(protocol: Protocol) -> TaskKind:
+    return "instance" if protocol.needs is ProposesInstances else "semantic"
+
+
+def _can_answer(method: Method | TrainedMethod, protocol: Protocol) -> bool:
+    if isinstance(method, TrainedMethod):
+        return issubclass(method.model_type(task_kind(protocol)), protocol.needs) and not protocol.reads_gaussians
+    return issubclass(method.model_type, protocol.needs)
+
+
+def _require_priors(priors: str, name: str, dataset: Dataset) -> None:
+    if priors == "oracle" and not isinstance(dataset, HasSegments):
+        raise InputError(f"Oracle priors need the truth of every view, which '{name}' lacks. Use 'synthetic'.")
+    if priors == "langsplat" and not hasattr(dataset, "folder"):
+        raise InputError(f"'{name}' has no language_features/ folders. Use --set priors=sam.")
 
 
 def require_truth(protocol: Protocol, name: str, dataset: Dataset) -> None:
@@ -67,6 +94,7 @@ def require_truth(protocol: Protocol, name: str, dataset: Dataset) -> None:
         raise InputError(f"'{name}' lacks the truth that '{protocol.name}' needs. Use one of: {abridged(usable, 20)}.")
 
 
-def chosen_scenes(dataset: Dataset, asked: Sequence[str]) -> list[str]:
+def chosen_scenes(dataset: Dataset, asked: Sequence[str] | str) -> list[str]:
+    asked = [asked] if isinstance(asked, str) else asked
     known = {name: name for name in dataset.scene_names()}
     return list(dict.fromkeys(look_up("scene", name, known) for name in asked) or known)

@@ -63,6 +63,8 @@ class Record(BaseModel):
     models: dict[str, str] = {}
     environment: dict[str, Any] = {}
     created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    training: SceneDetails | None = None
+    """Of a trained method's train split."""
     details: dict[str, SceneDetails] = {}
     folder: Path | None = Field(None, exclude=True)
     """Where it was saved or read from."""
@@ -81,6 +83,10 @@ class Record(BaseModel):
         assert self.folder
         with atomic_write(self.folder / _FILE) as file:
             file.write(self.model_dump_json(indent=1).encode() + b"\n")
+
+
+def scene_folder(run_folder: Path, scene: str) -> Path:
+    return run_folder / "scenes" / safe_name(scene)
 
 
 def load_record(path: Path | str) -> Record:

@@ -3,10 +3,11 @@
 import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from bench.errors import InputError
-from bench.progress import note, showing_progress, track
+from bench.progress import note, showing_progress
 from bench.protocols.protocol import Protocol, Score
 from bench.runs.catalog import DATASETS, METHODS
 from bench.runs.plan import Plan, chosen_scenes, make_plan
@@ -14,6 +15,9 @@ from bench.runs.record import Record, environment
 from bench.store.cache import Cache
 from bench.store.cost import total
 from bench.store.files import safe_name
+
+_OPEN_VOCABULARY = "bench.runs.open_vocabulary:OpenVocabularyRunner"
+_SUPERVISED = "bench.runs.supervised:SupervisedRunner"
 
 
 def run(
@@ -37,8 +41,7 @@ def run(
     before any long work. A scene that fails later is listed in the record's `failed`, and the others still run.
     """
     plan = make_plan(method, dataset, Path(data) if data else None, protocol, preset, scale, settings or {}, seed)
-    asked = [scenes] if isinstance(scenes, str) else scenes
-    names = chosen_scenes(plan.dataset, asked)
+    names = chosen_scenes(plan.dataset, scenes)
     unlabelled = [name for name in names if plan.protocol.truth(plan.dataset, name) is None]
     record = Record(
         method=method,
@@ -48,7 +51,7 @@ def run(
         unlabelled=unlabelled,
         left_out=[name for name in plan.dataset.scene_names() if name not in names],
         official_scenes=DATASETS[dataset].official_scenes(plan.settings.flattened()),
-        oracle=plan.settings.priors == "oracle",
+        oracle=plan.settings.flattened().get("priors") == "oracle",
         reimplementation=METHODS[method].reimplementation,
         preset=preset,
         seed=seed,
@@ -57,7 +60,7 @@ def run(
         config=plan.settings.flattened(),
     )
     # A scene without labels adds nothing to a score, so it runs only if it is named or there is nothing else.
-    names = names if asked or names == unlabelled else [name for name in names if name not in unlabelled]
+    names = names if scenes or names == unlabelled else [name for name in names if name not in unlabelled]
     with showing_progress(progress):
         _run_scenes(plan, names, device, Path(out), record)
     record.save()
@@ -67,26 +70,18 @@ def run(
 def _run_scenes(plan: Plan, names: list[str], device_name: str, out: Path, record: Record) -> None:
     # torch takes seconds to import, which a mistyped name should not have to wait for.
     from bench.runs.devices import choose_device, describe
-    from bench.runs.pipeline import Pipeline
-    from bench.runs.sources import Sources
 
     cache, device = Cache(), choose_device(device_name)
-    if len(names) > 1 and plan.settings.geometry.ply and "{scene}" not in plan.settings.geometry.ply:
-        raise InputError("geometry.ply names one file for several scenes. Put {scene} in its path, or pass --scene.")
-    views = {}
-    for name in track(names, "Checking inputs"):
-        pipeline = Pipeline(plan, name, cache, device)
-        pipeline.check_geometry()
-        views[name] = pipeline.training.views
-    sources = Sources(plan.settings, plan.dataset, cache, device)
-    for name in names:
-        sources.of(name, views.pop(name))
-    record.models, record.environment = sources.fingerprints, environment() | describe(device)
-
-    folder, scores = record.make_folder(out), {}
+    runner = resolve_name(_SUPERVISED if METHODS[plan.method_name].is_trained else _OPEN_VOCABULARY)(
+        plan, names, cache, device
+    )
+    record.environment = environment() | describe(device)
+    folder = record.make_folder(out)
+    scores: dict[str, Score] = {}
+    runner.begin(record, folder)
     for name in names:
         try:
-            score, record.details[name] = Pipeline(plan, name, cache, device).run(sources, folder)
+            score, record.details[name] = runner.run(name, folder)
         except InputError:
             raise
         except Exception as error:
@@ -107,6 +102,6 @@ def summarise(record: Record, protocol: Protocol, scores: Mapping[str, Score]) -
     if scores and not record.failed:
         overall = protocol.overall(list(scores.values()))
         record.metrics, record.groups, record.rows = overall.metrics, overall.groups, overall.rows
-    costs = [details.stages for details in record.details.values()]
+    costs = [details.stages for details in (record.training, *record.details.values()) if details]
     stages = dict.fromkeys(stage for scene in costs for stage in scene)
     record.stages = {stage: total(scene[stage] for scene in costs if stage in scene) for stage in stages}

@@ -17,17 +17,12 @@ from bench.priors.pretrained import Embedder
 from bench.priors.source import TextEncoder
 from bench.protocols.subject import click_at
 from bench.runs.catalog import METHODS
-from bench.runs.record import Record, load_record
+from bench.runs.record import Record, load_record, scene_folder
 from bench.scene.camera import Camera
 from bench.scene.capture import Capture, Frame
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from bench.store.cache import Cache, read_arrays, write_arrays
-from bench.store.files import safe_name
-
-
-def scene_folder(run_folder: Path, scene: str) -> Path:
-    return run_folder / "scenes" / safe_name(scene)
 
 
 def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Model) -> None:
@@ -51,8 +46,10 @@ class SavedScene:
         look_up("scene", scene, self.record.details)
         assert self.record.folder
         folder, entry = scene_folder(self.record.folder, scene), look_up("method", self.record.method, METHODS)
-        if not (folder / "model.npz").is_file():
-            raise InputError(f"{folder} holds no model.npz. Give the whole folder of a run that `bench run` made.")
+        if not (folder / "cameras.npz").is_file():
+            raise InputError(
+                f"{folder} holds no fitted scene. Give the whole folder of an open-vocabulary method's run."
+            )
         self._method = entry.build(entry.config("default").changed(self._section("method")))
         self.model: Any = self._method.load(read_arrays(folder / "model.npz"))
 

@@ -55,7 +55,7 @@ def score(
     config = _Settings[type(defaults)](data=defaults).changed(settings or {})  # type: ignore[misc, operator]
     opened = entry.open(dataset, Path(data) if data else None, config.data)
     require_truth(rule, dataset, opened)
-    names = chosen_scenes(opened, [scenes] if isinstance(scenes, str) else scenes)
+    names = chosen_scenes(opened, scenes)
     record = Record(
         method=name,
         dataset=dataset,

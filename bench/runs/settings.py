@@ -1,12 +1,13 @@
 """Everything that `--set` can change."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import NonNegativeInt, field_validator
 
 from bench.config import Config, Preset
 from bench.oracles.config import OracleConfig
 from bench.priors.config import EMBEDDING_PRESETS, MASK_PRESETS, EmbeddingConfig, MaskConfig
+from bench.runs.catalog import DatasetEntry, MethodEntry
 from bench.splat.config import FIT_PRESETS, FitConfig
 
 MethodConfig = TypeVar("MethodConfig", bound=Config)
@@ -33,11 +34,15 @@ class Settings(Config, Generic[MethodConfig, DataConfig]):
         return every
 
 
-def preset_settings(preset: Preset, method: Config, data: Config) -> Settings:
-    return Settings[type(method), type(data)](  # type: ignore[misc, operator]
-        data=data,
-        geometry=FIT_PRESETS[preset],
-        masks=MASK_PRESETS[preset],
-        embeddings=EMBEDDING_PRESETS[preset],
-        method=method,
-    )
+class TrainedSettings(Config, Generic[MethodConfig, DataConfig]):
+    """A trained method uses no priors, and has its own settings for geometry."""
+
+    data: DataConfig
+    method: MethodConfig
+
+
+def preset_settings(preset: Preset, method: MethodEntry, dataset: DatasetEntry) -> Any:
+    own = {"data": dataset.config(method.is_trained), "method": method.config(preset)}
+    shared = {"geometry": FIT_PRESETS[preset], "masks": MASK_PRESETS[preset], "embeddings": EMBEDDING_PRESETS[preset]}
+    kind: Any = TrainedSettings if method.is_trained else Settings
+    return kind[type(own["method"]), type(own["data"])](**own, **({} if method.is_trained else shared))

@@ -9,6 +9,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numba
+import torch
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -23,6 +25,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _FLOATS, _INTS, _BITS = (ir.VectorType(kind, WIDTH) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(1)))
 _FAST = ("contract", "nsz", "arcp", "reassoc")
+
+
+def _share_threads() -> None:
+    """numba takes torch's thread count. They share OpenMP, whose count numba would otherwise overwrite as it starts."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(threads)
+
+
+_share_threads()
 
 
 def compiled(function: F) -> F:

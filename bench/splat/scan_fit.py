@@ -48,7 +48,7 @@ def fit_scan(
     capture: Capture, normals: Float[np.ndarray, "points 3"] | None, config: ScanFitConfig, device: torch.device
 ) -> FittedScan:
     """`capture` is in metres, not normalised. `normals` orient the first Gaussians, and may be zero where unknown."""
-    _check(capture, normals)
+    check_scan(capture, normals)
     of_point = group_by_cell(capture.points.positions, config.cell)
     scan = replace(capture, frame=Frame()).normalised()
     loop = FitConfig(steps=config.steps, max_side=config.max_side, sh_degree=config.sh_degree, seed=config.seed)
@@ -85,7 +85,7 @@ def importance(fitted: FittedScan, kind: ImportanceKind, mixture: float = 0.5) -
     return (1 - share) * weight + share * frequency
 
 
-def _check(capture: Capture, normals: np.ndarray | None) -> None:
+def check_scan(capture: Capture, normals: np.ndarray | None = None) -> None:
     name, positions = capture.name, capture.points.positions
     if not capture.is_scan or not len(positions):
         raise InputError(f"{name} has no scanned points to group into Gaussians. Use a dataset of scans.")

@@ -98,7 +98,8 @@ def test_bad_labels_are_refused_before_any_work(root, objects, options, message)
 @pytest.mark.parametrize("name", ["", "absent"])
 def test_without_data_it_says_where_to_get_it_and_put_it(tmp_path, name):
     with pytest.raises(
-        InputError, match=rf"(?s)bench data get lerf_ovs.*drive\.google\.com.*{re.escape(str(tmp_path / name))}/\n.*label/figurines"
+        InputError,
+        match=rf"(?s)bench data get lerf_ovs.*drive\.google\.com.*{re.escape(str(tmp_path / name))}/\n.*label/figurines",
     ):
         LerfOvs(tmp_path / name)
 

@@ -29,7 +29,7 @@ def synthetic(tmp_path):
 @pytest.fixture
 def on_disk(tmp_path, monkeypatch):
     """Runs on whatever has been written under `data`."""
-    monkeypatch.setattr("bench.runs.sources.Sources", PriorsFromTruth)
+    monkeypatch.setattr("bench.runs.open_vocabulary.Sources", PriorsFromTruth)
 
     def run(changes=(), data="data", **options):
         settings = QUICK | {"method.cascade": "whole"} | dict(changes)
@@ -113,7 +113,7 @@ def test_the_world_frame_does_not_matter(on_disk, tmp_path):
 def test_exported_gaussians_skip_the_fit(on_disk, tmp_path, monkeypatch):
     write_capture(tmp_path / "data", shift=(5, 6, 7), scale=3)
     fitted = on_disk()
-    monkeypatch.delattr("bench.runs.pipeline.fit_gaussians")
+    monkeypatch.delattr("bench.runs.open_vocabulary.fit_gaussians")
     imported = on_disk({"geometry.ply": str(fitted.folder / "scenes/{scene}/gaussians.ply")})
     assert imported.details["toys"].facts["psnr"] == pytest.approx(fitted.details["toys"].facts["psnr"], abs=0.01)
     assert imported.metrics["miou"] == pytest.approx(fitted.metrics["miou"], abs=0.02)

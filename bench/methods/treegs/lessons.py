@@ -72,7 +72,7 @@ class Stage:
         rng: np.random.Generator,
     ) -> Lesson | None:
         """None if the view shows none of the `matched` masks in their nodes' regions."""
-        layers = np.where(matched.any(axis=1)[self.nodes], self.nodes, -1)
+        layers = np.where(matched.sum(axis=1)[self.nodes] > 0, self.nodes, -1)
         tracer = Tracer(self.gaussians, sight.camera, layers)
         nodes, pixels = tracer.silhouettes(_REGION_ALPHA)
         numbers = np.where(matched, matched.cumsum().reshape(matched.shape) - 1, -1)

@@ -31,12 +31,13 @@ def train(
         rows = state.index_select(0, lesson.members)
         own = rows[:, :size].contiguous().requires_grad_()
         (gradient,) = torch.autograd.grad(lesson.loss(normalize(own, dim=1), config.push_offset), own)
-        _adam(*rows.split(size, dim=1), gradient, config.rate)
+        _adam(rows, gradient, config.rate)
         state.index_copy_(0, lesson.members, rows)
     return normalize(state[:, :size], dim=1)
 
 
-def _adam(value: Tensor, mean: Tensor, square: Tensor, steps: Tensor, gradient: Tensor, rate: float) -> None:
+def _adam(rows: Tensor, gradient: Tensor, rate: float) -> None:
+    value, mean, square, steps = rows.split(gradient.shape[1], dim=1)
     steps += 1
     mean.lerp_(gradient, 1 - _BETAS[0])
     square.lerp_(gradient.square(), 1 - _BETAS[1])

@@ -58,16 +58,7 @@ def _arrays(*tensors: Tensor) -> list[np.ndarray]:
 
 
 def _run(kernel: Callable[..., None], *tensors: Tensor) -> None:
-    """On as many threads as torch has. They share OpenMP, whose thread count numba overwrites as it starts."""
-    torch_threads, numba_threads = torch.get_num_threads(), numba.get_num_threads()
-    workers = min(torch_threads, numba_threads)
-    numba.set_num_threads(workers)
-    try:
-        kernel(*_arrays(*tensors), workers)
-    finally:
-        numba.set_num_threads(numba_threads)
-        if torch.get_num_threads() != torch_threads:
-            torch.set_num_threads(torch_threads)
+    kernel(*_arrays(*tensors), min(torch.get_num_threads(), numba.get_num_threads()))
 
 
 @compiled

@@ -17,8 +17,8 @@ Ranked = Int[np.ndarray, "points guesses"]
 """Class indices, best first; -1 is none."""
 
 
-def write_labels(folder: Path, scene: str, truth: PointTruth, classes: Int[np.ndarray, "points"]) -> None:
-    numbers.write_numbers(folder / f"{safe_name(scene)}.txt", numbers.to_ids(classes, truth))
+def write_labels(folder: Path, scene: str, truth: PointTruth, ranked: Ranked) -> None:
+    numbers.write_numbers(folder / f"{safe_name(scene)}.txt", numbers.to_ids(ranked, truth))
 
 
 def read_labels(predictions: Predictions, scene: str, truth: PointTruth, texts: Mapping[int, str]) -> Ranked:

@@ -28,12 +28,14 @@ def read_numbers(path: Path, points: int) -> Int[np.ndarray, "points columns"]:
     return numbers
 
 
-def write_numbers(path: Path, numbers: Int[np.ndarray, "points"]) -> None:
+def write_numbers(path: Path, numbers: Int[np.ndarray, "points *columns"]) -> None:
     # Each value is spelled once, in a table whose shorter entries NumPy pads with zero bytes.
     low = int(numbers.min())
-    lines = np.array([f"{value}\n".encode() for value in range(low, int(numbers.max()) + 1)])
+    spellings = np.array([f"{value}".encode() for value in range(low, int(numbers.max()) + 1)])
+    cells = spellings[numbers.reshape(len(numbers), -1) - low]
+    endings = np.array([b","] * (cells.shape[1] - 1) + [b"\n"])
     with atomic_write(path) as file:
-        file.write(lines[numbers - low].tobytes().replace(b"\0", b""))
+        file.write(np.strings.add(cells, endings).tobytes().replace(b"\0", b""))
 
 
 def whole_numbers(values: np.ndarray) -> Int[np.ndarray, "..."]:

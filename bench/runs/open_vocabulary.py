@@ -1,0 +1,141 @@
+"""The stages of a method that is fitted to each scene: priors, geometry, method, pictures, score."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bench.errors import InputError
+from bench.methods.method import Method, Scene
+from bench.priors.source import SegmentedView, segment_views
+from bench.progress import track
+from bench.protocols.protocol import Score
+from bench.protocols.subject import Subject
+from bench.runs.illustrate import illustrate
+from bench.runs.plan import Plan
+from bench.runs.record import Record, SceneDetails, scene_folder
+from bench.runs.saved import save_scene
+from bench.runs.sources import Sources
+from bench.runs.stages import Exam, Stages
+from bench.scene.gaussians import Gaussians
+from bench.scene.gaussians_ply import read_gaussians
+from bench.splat.fit import fit_gaussians, mean_psnr
+from bench.store.cache import Arrays, Cache, Entry
+from bench.store.digest import file_digest
+
+_GEOMETRY_VERSION = 1
+_PICTURES_VERSION = 1
+_MIN_VIEWS = 3
+
+
+class OpenVocabularyRunner:
+    """Making one checks every scene's inputs and finds the models, and does no long work."""
+
+    def __init__(self, plan: Plan[Method], names: Sequence[str], cache: Cache, device: torch.device) -> None:
+        ply = plan.settings.geometry.ply
+        if len(names) > 1 and ply and "{scene}" not in ply:
+            raise InputError("geometry.ply is one file for several scenes. Put {scene} in its path, or pass --scene.")
+        self._pipeline = partial(_Pipeline, plan, cache, device)
+        views = {name: self._pipeline(name).checked().training.views for name in track(names, "Checking inputs")}
+        self._sources = Sources(plan.settings, plan.dataset, cache, device)
+        for name in names:
+            self._sources.of(name, views[name])
+
+    def begin(self, record: Record, folder: Path) -> None:
+        record.models = self._sources.fingerprints
+
+    def run(self, name: str, folder: Path) -> tuple[Score | None, SceneDetails]:
+        return self._pipeline(name).run(self._sources, folder)
+
+
+class _Pipeline:
+    def __init__(self, plan: Plan[Method], cache: Cache, device: torch.device, name: str) -> None:
+        self.plan, self.name, self.device = plan, name, device
+        self.stages, self.exam = Stages(cache, name), Exam(plan.protocol, plan.dataset, name)
+        capture = plan.dataset.capture(name)
+        if len(capture.views) < _MIN_VIEWS:
+            raise InputError(
+                f"{name} has {len(capture.views)} posed images, and '{plan.method_name}' needs at least {_MIN_VIEWS}. "
+                "Add its images and their poses."
+            )
+        self.capture = capture.normalised()
+        self.training, self.held_out = self.capture.split(plan.settings.hold_out_every)
+        ply = plan.settings.geometry.ply
+        self.ply = Path(ply.replace("{scene}", name)).expanduser() if ply else None
+
+    def checked(self) -> "_Pipeline":
+        if self.ply is None:
+            if self.plan.settings.geometry.fixed_centres and not len(self.capture.points):
+                raise InputError(f"{self.name} has no points to fix Gaussians on. Leave out geometry.fixed_centres.")
+            return self
+        gaussians = read_gaussians(self.ply, self.capture.frame)
+        if self.capture.is_scan and len(gaussians) != len(self.capture.points):
+            raise InputError(
+                f"{self.ply} has {len(gaussians)} Gaussians, but a scan needs one for each of its "
+                f"{len(self.capture.points)} vertices. Fit it with fixed centres and no densification."
+            )
+        sample = gaussians.means[:: 1 + len(gaussians) // 1000].numpy()
+        if not any(view.camera.project(sample)[2].any() for view in self.capture.views):
+            raise InputError(f"No camera of {self.name} sees {self.ply}. Give Gaussians in the frame of its poses.")
+        return self
+
+    def run(self, sources: Sources, folder: Path) -> tuple[Score | None, SceneDetails]:
+        plan, settings = self.plan, self.plan.settings
+        source = sources.of(self.name, self.training.views)
+        # Texts and masks come first, so that a model that fails to load does so before the long fit.
+        texts = {text: source.embed_text(text) for text in self.exam.texts()}
+        views = segment_views(source, self.training.views, settings.masks.max_views, settings.embeddings.max_views)
+        self.stages.count("masks", [view.mask_entry for view in views])
+        self.stages.count("embeddings", [view.embedding_entry for view in views if view.embedding_entry])
+        geometry = self._geometry()
+        gaussians = Gaussians(**{name: torch.from_numpy(array) for name, array in geometry.load().items()})
+        fitted = self._method(Scene(gaussians, views, source.embed_text, self.device), geometry)
+
+        subject = Subject(
+            model=plan.method.load(fitted.load()),
+            scale=plan.scale,
+            gaussians=gaussians.to(self.device),
+            views={view.name: view for view in self.capture.views},
+            embed_text=texts.__getitem__,
+            scales=plan.method.scales,
+            points=None if self.capture.is_scan else self.capture.points.positions,
+        )
+        save_scene(scene_folder(folder, self.name), self.capture, gaussians, subject.model)
+        fingerprints = {"capture": self.capture.fingerprint(), "truth": self.exam.fingerprint()}
+        seen = (fitted.key, fingerprints["capture"])
+        drawn = (_PICTURES_VERSION, seen, settings.geometry.max_side)
+        facts = self.stages.with_files("pictures", drawn, partial(self._look, subject, views), folder)
+        score = self.exam.sit(subject, (seen, texts), self.stages, folder)
+        facts |= {
+            "views": len(self.capture.views),
+            "held_out": [view.name for view in self.held_out],
+            "dropped_views": self.capture.dropped_views,
+            "gaussians": len(gaussians),
+            "imported_geometry": self.ply is not None,
+        }
+        return score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=self.stages.costs)
+
+    def _geometry(self) -> Entry:
+        config, ply, frame = self.plan.settings.geometry, self.ply, self.capture.frame
+
+        def compute() -> Arrays:
+            gaussians = read_gaussians(ply, frame) if ply else fit_gaussians(self.training, config, self.device)
+            return {name: tensor.cpu().numpy() for name, tensor in vars(gaussians).items()}
+
+        inputs = (file_digest(ply), frame) if ply else (self.training.fingerprint(), config, self.device.type)
+        return self.stages.run("geometry", (_GEOMETRY_VERSION, inputs), compute)
+
+    def _method(self, scene: Scene, geometry: Entry) -> Entry:
+        plan = self.plan
+        priors = [(v.view.camera, v.mask_entry.key, v.embedding_entry and v.embedding_entry.key) for v in scene.views]
+        method = (plan.method_name, plan.method.version, plan.settings.method, plan.seed, self.device.type)
+        # A method may embed texts of its own, so the text encoder's answer to one stands for the encoder.
+        inputs = (method, geometry.key, priors, scene.embed_text("object"))
+        return self.stages.run("method", inputs, lambda: plan.method.fit(scene, plan.seed).arrays())
+
+    def _look(self, subject: Subject, views: tuple[SegmentedView, ...], files: Path) -> dict[str, Any]:
+        illustrate(scene_folder(files, self.name), subject, self.held_out, views)
+        side = self.plan.settings.geometry.max_side
+        return {"psnr": mean_psnr(subject.gaussians, self.held_out, side) if self.held_out else None}
