@@ -12,7 +12,7 @@ from PIL import ImageDraw, ImageFont
 from bench.pictures.colours import cluster_colours
 from bench.pictures.sheets import PANEL_SIDE, Panel, save_sheet
 from bench.scene.camera import Camera
-from bench.scene.view import Image, View
+from bench.scene.view import Image, View, evenly_spaced
 
 Positions = Float[np.ndarray, "points 3"]
 Shown = Int[np.ndarray, "height width"]
@@ -41,11 +41,12 @@ def save_labelled_points(
             (title + where, np.vstack([rgb, np.full(3, _WHITE, np.uint8)])[shown]) for title, rgb in colours.items()
         ]
 
-    rows = []
-    for view in dict.fromkeys((views[len(views) // 4], views[3 * len(views) // 4])):
+    rows, size = [], (PANEL_SIDE, PANEL_SIDE)
+    for view in evenly_spaced(views, 2):
         camera = view.camera.within(PANEL_SIDE)
+        size = camera.width, camera.height
         rows.append([(view.name, view.image(camera)), *panels(nearest_points(positions, camera, spacing))])
-    above = _from_above(positions, [view.camera for view in views], camera.width, camera.height, spacing)
+    above = _from_above(positions, [view.camera for view in views], *size, spacing)
     key = _key(np.concatenate(list(labels.values())), names, above.shape)
     save_sheet(path, [*rows, [("", key), *panels(above, ", from above")]], "grey: no label")
 
@@ -67,8 +68,8 @@ def nearest_points(positions: Positions, camera: Camera, spacing: float) -> Show
 
 
 def _from_above(positions: Positions, cameras: Sequence[Camera], width: int, height: int, spacing: float) -> Shown:
-    """From far up the axis that the cameras mostly hold upright, with the ceiling taken off."""
-    upright = -np.mean([camera.rotation[1] for camera in cameras], axis=0)
+    """From far up the axis that the cameras mostly hold upright, or else z, with the ceiling taken off."""
+    upright = -np.mean([camera.rotation[1] for camera in cameras], axis=0) if cameras else np.array([0, 0, 1])
     axis = np.abs(upright).argmax()
     down, right = np.eye(3)[axis] * (-1 if upright[axis] >= 0 else 1), np.eye(3)[(axis + 1) % 3]
     pose = np.eye(4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from jaxtyping import Float
@@ -10,10 +10,8 @@ from jaxtyping import Float
 from bench.priors.masks import Masks
 from bench.progress import track
 from bench.scene.camera import Camera
-from bench.scene.view import View
+from bench.scene.view import View, evenly_spaced
 from bench.store.cache import Entry
-
-T = TypeVar("T")
 
 TextEncoder = Callable[[str], Float[np.ndarray, "d"]]
 
@@ -47,12 +45,6 @@ class SegmentedView:
 
     def embeddings(self) -> Float[np.ndarray, "masks d"] | None:
         return self.embedding_entry.load()["embeddings"] if self.embedding_entry else None
-
-
-def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
-    """At most `limit` of them, in order; a limit of 0 takes all."""
-    count = min(limit or len(items), len(items))
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
 def segment_views(

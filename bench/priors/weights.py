@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -27,7 +26,6 @@ class Weights:
     fingerprint: str
 
 
-@cache
 def locate(name: str) -> Weights:
     """`name` is a file, a folder or a Hugging Face repository, which is downloaded once and then used offline."""
     from safetensors import safe_open

@@ -53,6 +53,8 @@ class Subject:
 
     def alpha_alone(self, selection: Selection, camera: Camera) -> Float[np.ndarray, "height width"]:
         """The opacity of the selected Gaussians with nothing else in the scene."""
+        if not selection.any():
+            return np.zeros((camera.height, camera.width), np.float32)
         chosen = self.gaussians[torch.from_numpy(selection).to(self.gaussians.means.device)]
         return render(chosen, camera, torch.ones_like(chosen.means[:, :1])).alpha.cpu().numpy()
 

@@ -116,6 +116,9 @@ def _notes(record: Record) -> Iterator[str]:
     # A pooled figure can lie far from every scene's own, and the rule says why.
     if record.rows and record.protocol in PROTOCOLS:
         yield f"Overall: {PROTOCOLS[record.protocol].summary}"
+    if record.training:
+        facts = record.training.facts.items()
+        yield "; ".join(f"{key.replace('_', ' ')}: {round(v, 3) if isinstance(v, float) else v}" for key, v in facts)
     psnrs = [f"{name} {d.facts['psnr']:.1f} dB" for name, d in record.details.items() if d.facts.get("psnr")]
     if psnrs:
         yield f"PSNR on withheld views: {abridged(psnrs)}"

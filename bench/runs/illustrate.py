@@ -10,9 +10,9 @@ from bench.config import SCALES
 from bench.methods.method import Illustrates
 from bench.pictures.colours import cluster_colours, feature_colours
 from bench.pictures.sheets import PANEL_SIDE, Panel, save_sheet
-from bench.priors.source import SegmentedView, evenly_spaced
+from bench.priors.source import SegmentedView
 from bench.protocols.subject import Subject
-from bench.scene.view import Image, View
+from bench.scene.view import Image, View, evenly_spaced
 from bench.splat.render import render
 
 _VIEWS = 3

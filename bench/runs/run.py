@@ -72,9 +72,8 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, out: Path, recor
     from bench.runs.devices import choose_device, describe
 
     cache, device = Cache(), choose_device(device_name)
-    runner = resolve_name(_SUPERVISED if METHODS[plan.method_name].is_trained else _OPEN_VOCABULARY)(
-        plan, names, cache, device
-    )
+    runner_type = resolve_name(_SUPERVISED if METHODS[plan.method_name].is_trained else _OPEN_VOCABULARY)
+    runner = runner_type(plan, names, cache, device)
     record.environment = environment() | describe(device)
     folder = record.make_folder(out)
     scores: dict[str, Score] = {}

@@ -1,13 +1,16 @@
 """A posed image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, UInt8
 
 from bench.scene.camera import Camera
+
+T = TypeVar("T")
 
 Image = UInt8[np.ndarray, "height width 3"]
 Mask = Bool[np.ndarray, "height width"]
@@ -37,3 +40,9 @@ class View:
         """The pixels, at the size of `camera` if a resized one is given."""
         camera = camera or self.camera
         return cv2.resize(self.photo.read(), (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+
+
+def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
+    """At most `limit` of them, in order; a limit of 0 takes all."""
+    count = min(limit or len(items), len(items))
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]

@@ -97,9 +97,9 @@ def test_bad_labels_are_refused_before_any_work(root, objects, options, message)
 
 @pytest.mark.parametrize("name", ["", "absent"])
 def test_without_data_it_says_where_to_get_it_and_put_it(tmp_path, name):
+    root = re.escape(str(tmp_path / name))
     with pytest.raises(
-        InputError,
-        match=rf"(?s)bench data get lerf_ovs.*drive\.google\.com.*{re.escape(str(tmp_path / name))}/\n.*label/figurines",
+        InputError, match=rf"(?s)bench data get lerf_ovs.*drive\.google\.com.*{root}/\n.*label/figurines"
     ):
         LerfOvs(tmp_path / name)
 

@@ -11,7 +11,7 @@ from bench.priors.encoders import crop
 from bench.priors.grid import grid_masks, surviving
 from bench.priors.masks import Masks, shared_pixels, without_specks
 from bench.priors.sam import Sam
-from bench.priors.source import evenly_spaced
+from bench.scene.view import evenly_spaced
 
 
 class ColourSam(Sam):

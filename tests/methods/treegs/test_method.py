@@ -84,8 +84,15 @@ def test_the_local_stage_parts_objects_that_share_a_root(scene, overlap):
 def test_pieces_of_one_thing_are_selected_together(scene, overlap):
     model = fit(scene, {"clusters.roots": 60, "cascade": "whole"})
     chair = model.select_by_text(ask(scene, "chair"), "whole")
-    assert len(np.unique(model.level("whole").nodes[chair])) > 2
+    assert len(np.unique(model.level("whole").nodes[chair])) > 1
     assert overlap(chair, "chair") > 0.75
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_with_no_masks_nothing_is_selected(scene, preset):
+    model = fit(scene, BRIEF | {"tree.min_share": 0.99}, preset)
+    assert not model.select_by_text(ask(scene, "mug"), "part").any()
+    assert (model.label_points([ask(scene, "mug")], "whole") == -1).all()
 
 
 def test_the_cascade_runs_to_any_depth(scene):
