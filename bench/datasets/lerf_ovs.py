@@ -13,6 +13,7 @@ from bench.datasets.lerf_labels import label_files, read_labels
 from bench.errors import InputError, abridged, unknown_name
 from bench.scene.capture import Capture
 from bench.scene.read import holds_capture, read_capture
+from bench.store.files import plain_name
 
 OFFICIAL_SCENES = ("figurines", "ramen", "teatime", "waldo_kitchen")
 OFFICIAL_PAIRS = 208
@@ -70,7 +71,10 @@ class LerfOvs:
         return [read_labels(path) for path in self.label_files(scene)]
 
     def label_files(self, scene: str) -> list[Path]:
-        return label_files(self.root / "label" / self.folder(scene).name)
+        """From the folder of the scene's name, if need be in another case or Unicode form."""
+        exact = self.root / "label" / self.folder(scene).name
+        alike = [folder for folder in _subfolders(exact.parent) if plain_name(folder.name) == plain_name(scene)]
+        return label_files(exact if exact in alike or not alike else alike[0])
 
 
 def check_labels_fit(path: Path, frame: LabelledFrame, capture: Capture) -> None:
@@ -92,7 +96,9 @@ def check_labels_fit(path: Path, frame: LabelledFrame, capture: Capture) -> None
 def _scenes_in(root: Path) -> list[str]:
     # The sub-folders of a capture are not scenes, though COLMAP leaves a second model in distorted/.
     captures = [] if holds_capture(root) else filter(holds_capture, _subfolders(root))
-    return natsorted({folder.name for folder in (*captures, *_subfolders(root / "label"))})
+    names = {folder.name for folder in captures}
+    unmatched = {folder.name for folder in _subfolders(root / "label")} - names
+    return natsorted(names | {name for name in unmatched if plain_name(name) not in map(plain_name, names)})
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -11,3 +11,4 @@ class OracleConfig(Config):
     under_segmentation: float = Field(0.0, ge=0, le=1)
     """The chance that it is merged with a sibling that it touches."""
     seed: NonNegativeInt = 0
+    """Draws the faults, apart from the run's seed."""

@@ -33,8 +33,6 @@ class EmbeddingConfig(Config):
     """The OpenCLIP architecture of a file of weights."""
     template: str = "{}"
     """The sentence in which a query is embedded."""
-    context: float = Field(0.0, ge=0, le=1)
-    """Brightness left to what lies around a mask in its crop; 0 is black."""
     max_views: NonNegativeInt = 16
     """Embed the masks of at most this many of the segmented views; 0 is all."""
 

@@ -44,21 +44,19 @@ class Encoder(ABC):
         embeddings = []
         for start in range(0, len(masks), batch):
             indices = range(start, min(start + batch, len(masks)))
-            crops = np.stack([crop(image, masks[i], self.side, self.config.context) for i in indices])
+            crops = np.stack([crop(image, masks[i], self.side) for i in indices])
             pixels = (torch.from_numpy(crops) / 255 - torch.tensor(self.mean)) / torch.tensor(self.std)
             embeddings.append(_unit(self._encode_images(pixels.permute(0, 3, 1, 2).to(self.device, self.dtype))))
         return np.concatenate(embeddings) if embeddings else np.zeros((0, len(self.embed_text(""))), np.float32)
 
 
-def crop(image: Image, mask: Mask, side: int, context: float) -> Image:
-    """The mask's box, centred on a square. With no `context`, all else is black, as in LangSplat."""
+def crop(image: Image, mask: Mask, side: int) -> Image:
+    """As in LangSplat: the mask's box, centred on a square, with all else black."""
     x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
-    size = max(1, round(max(w, h) * (1.2 if context else 1)))
-    shift = np.array([[1, 0, (size - w) // 2 - x], [0, 1, (size - h) // 2 - y]], np.float32)
-    square, inside = (
-        cv2.warpAffine(array, shift, (size, size), flags=cv2.INTER_NEAREST) for array in (image, mask.view(np.uint8))
-    )
-    return cv2.resize(np.where(inside[..., None], square, (square * context).astype(np.uint8)), (side, side))
+    size = max(w, h, 1)
+    square, top, left = np.zeros((size, size, 3), np.uint8), (size - h) // 2, (size - w) // 2
+    square[top : top + h, left : left + w] = image[y : y + h, x : x + w] * mask[y : y + h, x : x + w, None]
+    return cv2.resize(square, (side, side))
 
 
 def _unit(embeddings: Float[Tensor, "n d"]) -> Float[np.ndarray, "n d"]:

@@ -42,7 +42,7 @@ class Embedder:
             _, height, width = found.labels.shape
             return {"embeddings": self.encoder.embed_masks(view.image(view.camera.resized(width, height)), found)}
 
-        inputs = (self.identity, self.config.context, view.photo.fingerprint(), masks.key)
+        inputs = (self.identity, view.photo.fingerprint(), masks.key)
         return self.cache.entry("embeddings", inputs, compute)
 
 

@@ -12,6 +12,7 @@ from zipfile import ZipFile
 from bench.errors import InputError
 from bench.progress import note
 from bench.store.digest import digest, file_digest
+from bench.store.files import user_path
 
 if TYPE_CHECKING:
     import torch
@@ -39,13 +40,15 @@ def locate(name: str) -> Weights:
 
 
 def _find(name: str) -> Weights:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_file():
         return Weights(path, file_digest(path))
     if path.is_dir():
         files = sorted(file for pattern in _HUB_FILES for file in path.glob(pattern))
+        if not any(file.suffix == ".safetensors" for file in files):
+            raise InputError(f"{path} holds no model.safetensors. Give a model's folder, as Hugging Face lays it out.")
         return Weights(path, digest([(file.name, file_digest(file)) for file in files]))
-    if path.suffix.lower() in (".pth", ".pt", ".bin", ".safetensors") or path.is_absolute():
+    if path.suffix.lower() in (".pth", ".pt", ".bin", ".safetensors") or path.is_absolute() or name[:1] in ".~":
         raise InputError(f"The model {path} does not exist. Give the path of a checkpoint, or a Hugging Face name.")
     snapshot = _downloaded(name) or _download(name)
     return Weights(snapshot, f"{name}@{snapshot.name}")

@@ -55,11 +55,14 @@ class MaskProtocol(Protocol[Frames, Answers]):
         rows = [self.row(frame, text, prediction) for frame, text in self.pairs(truth)]
         by_kind: dict[str, list] = {kind: [row for row in rows if row["kind"] == kind] for kind in SCALES}
         groups = {kind: _metrics(members) for kind, members in by_kind.items() if members}
-        return Score(_metrics(rows), groups, rows, {"missing_masks": sum("missing" in row for row in rows)})
+        counts = {f"{fault}_masks": sum(fault in row for row in rows) for fault in ("missing", "empty")}
+        return Score(_metrics(rows), groups, rows, counts)
 
     def row(self, frame: LabelledFrame, text: str, prediction: Answers) -> dict[str, Any]:
         mask = prediction.masks.get((frame.view, text))
         result = {"iou": 0.0, "missing": True} if mask is None else {"iou": iou(mask, frame.masks[text])}
+        if mask is not None and not mask.any():
+            result["empty"] = True
         return {"frame": frame.view, "query": text, "kind": frame.kinds.get(text)} | result
 
     def write(self, folder: Path, scene: str, truth: Frames, prediction: Answers) -> None:

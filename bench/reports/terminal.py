@@ -30,6 +30,7 @@ _HEADINGS = {
 }
 _COUNTS = {
     "missing_masks": "Missing masks, which score 0",
+    "empty_masks": "Masks in which nothing was selected",
     "unclassified_points": "Points with no class of the benchmark, which are misses",
     "unscored_instances": "Predicted instances of classes that are not scored",
     "empty_scenes": "Scenes without a predicted instance",
@@ -63,7 +64,9 @@ def _title(record: Record) -> str:
     method = record.method + " (reimplementation)" * record.reimplementation + " with ORACLE priors" * record.oracle
     terms = {"scale": record.scale, "preset": record.preset, "seed": record.seed}
     conditions = "".join(f", {name} {value}" for name, value in terms.items() if value is not None)
-    return f"{method} on {record.dataset}\nprotocol {record.protocol} v{record.protocol_version}{conditions}"
+    changes = ", ".join(f"{key}={record.config[key]}" for key in record.changed)
+    title = f"{method} on {record.dataset}\nprotocol {record.protocol} v{record.protocol_version}{conditions}"
+    return f"{title}\nwith {changes}" if changes else title
 
 
 def _percentages(metrics: Mapping[str, float | None], keys: Iterable[str]) -> list[str]:
@@ -131,6 +134,9 @@ def _notes(record: Record) -> Iterator[str]:
             yield f"{meaning}: {count}"
     if part := _shortfall(record):
         yield f"Fewer scenes than the official split has: {part}"
+    yield from record.caveats
+    if older := [stage for stage, cost in record.stages.items() if cost.code != record.environment.get("code")]:
+        yield f"Reused from other code, at the same stage version: {', '.join(older)}"
     if record.unlabelled:
         yield f"Not scored, for lack of labels: {abridged(record.unlabelled)}"
     if record.left_out:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench.config import Config, Preset
 from bench.errors import InputError
+from bench.store.files import user_path
 
 if TYPE_CHECKING:
     from bench.datasets.dataset import Dataset
@@ -56,7 +57,7 @@ class DatasetEntry:
     def open(self, name: str, root: Path | None, config: Config) -> "Dataset":
         if self.is_generated and root:
             raise InputError(f"The dataset '{name}' is generated and reads no folder. Leave out --data.")
-        where = () if self.is_generated else ((root or Path("datasets", name)).expanduser(),)
+        where = () if self.is_generated else (user_path(root or Path("datasets", name)),)
         return resolve_name(self.factory)(*where, *([config] if type(config).model_fields else []))
 
 

@@ -21,7 +21,7 @@ from bench.scene.capture import Capture
 from bench.scene.photos import PhotoFile
 from bench.scene.points import PointCloud
 from bench.scene.read import read_capture
-from bench.store.files import safe_name
+from bench.store.files import safe_name, user_path
 
 # A few views may face a blank wall or a mirror. More than this share means that the poses are wrong.
 _TOLERATED_MISFITS = 1 / 3
@@ -89,7 +89,7 @@ def check_data(
         for name in track(names, "Checking scenes"):
             capture = _check_capture(checks[name], opened, name)
             if capture and capture.views:
-                _check_poses(checks[name], capture, Path(out).expanduser() / f"{dataset}-{safe_name(name)}.jpg")
+                _check_poses(checks[name], capture, user_path(out) / f"{dataset}-{safe_name(name)}.jpg")
             if isinstance(opened, HasLabelledFrames):
                 _check_frames(checks[name], opened, name, capture)
             if isinstance(opened, HasPointTruth) and not hides_labels:

@@ -14,6 +14,7 @@ from bench.runs.catalog import DATASETS
 from bench.scene.read import holds_capture
 from bench.store.archives import BadArchiveError, move_into, require_vacant, unpack
 from bench.store.download import download
+from bench.store.files import user_path
 from bench.store.space import MEGABYTE
 
 SIZE_LIMIT = 10_000 * MEGABYTE
@@ -26,7 +27,7 @@ def get_data(dataset: str, *, data: Path | str | None = None, url: str | None = 
     """Do what `bench data get` does, and return what it prints. No terms of use are ever accepted."""
     entry = look_up("dataset", dataset, DATASETS)
     if dataset == "lerf_ovs":
-        folder = Path(data or Path("datasets", dataset)).expanduser()
+        folder = user_path(data or Path("datasets", dataset))
         with showing_progress(progress):
             return _get_lerf_ovs(folder, lerf_ovs.DOWNLOAD_URL if url is None else url)
     if url is not None:

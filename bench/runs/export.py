@@ -13,7 +13,7 @@ from bench.runs.plan import chosen_scenes, make_plan
 from bench.runs.scans import Scans
 from bench.runs.stages import Stages
 from bench.store.cache import Cache
-from bench.store.files import safe_name
+from bench.store.files import make_folder, safe_name, user_path
 
 
 def export_gaussians(
@@ -29,11 +29,12 @@ def export_gaussians(
 ) -> list[Path]:
     """Fit each scan of the split as `gcept` would, and write it to a new folder `out`/SPLIT/SCAN."""
     plan = make_plan("gcept", dataset, Path(data) if data else None, None, preset, "whole", settings or {}, 0)
-    config, split = plan.settings.method, Path(out).expanduser() / plan.settings.data.split
+    config, split = plan.settings.method, user_path(out) / plan.settings.data.split
     folders = {name: split / safe_name(name) for name in chosen_scenes(plan.dataset, scenes)}
     # Pointcept's own folders have the same file names.
     if taken := [folder for folder in folders.values() if folder.exists()]:
         raise InputError(f"{taken[0]} exists, and nothing is overwritten. Choose another folder with --out.")
+    make_folder(split, "Choose another folder with --out.")
     scans, cache = Scans(plan.dataset, config.geometry, choose_device(device)), Cache()
     with showing_progress(progress):
         for name in track(folders, "Checking inputs"):

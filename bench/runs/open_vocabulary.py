@@ -14,6 +14,7 @@ from bench.progress import track
 from bench.protocols.protocol import Score
 from bench.protocols.subject import Subject
 from bench.runs.illustrate import illustrate
+from bench.runs.imported import import_gaussians
 from bench.runs.plan import Plan
 from bench.runs.record import Record, SceneDetails, scene_folder
 from bench.runs.saved import save_scene
@@ -24,6 +25,7 @@ from bench.scene.gaussians_ply import read_gaussians
 from bench.splat.fit import fit_gaussians, mean_psnr
 from bench.store.cache import Arrays, Cache, Entry
 from bench.store.digest import file_digest
+from bench.store.files import user_path
 
 _GEOMETRY_VERSION = 1
 _PICTURES_VERSION = 1
@@ -63,22 +65,13 @@ class _Pipeline:
         self.capture = capture.normalised()
         self.training, self.held_out = self.capture.split(plan.settings.hold_out_every)
         ply = plan.settings.geometry.ply
-        self.ply = Path(ply.replace("{scene}", name)).expanduser() if ply else None
+        self.ply = user_path(ply.replace("{scene}", name)) if ply else None
 
     def checked(self) -> "_Pipeline":
-        if self.ply is None:
-            if self.plan.settings.geometry.fixed_centres and not len(self.capture.points):
-                raise InputError(f"{self.name} has no points to fix Gaussians on. Leave out geometry.fixed_centres.")
-            return self
-        gaussians = read_gaussians(self.ply, self.capture.frame)
-        if self.capture.is_scan and len(gaussians) != len(self.capture.points):
-            raise InputError(
-                f"{self.ply} has {len(gaussians)} Gaussians, but a scan needs one for each of its "
-                f"{len(self.capture.points)} vertices. Fit it with fixed centres and no densification."
-            )
-        sample = gaussians.means[:: 1 + len(gaussians) // 1000].numpy()
-        if not any(view.camera.project(sample)[2].any() for view in self.capture.views):
-            raise InputError(f"No camera of {self.name} sees {self.ply}. Give Gaussians in the frame of its poses.")
+        if self.ply:
+            import_gaussians(self.ply, self.capture)
+        elif self.plan.settings.geometry.fixed_centres and not len(self.capture.points):
+            raise InputError(f"{self.name} has no points to fix Gaussians on. Leave out geometry.fixed_centres.")
         return self
 
     def run(self, sources: Sources, folder: Path) -> tuple[Score | None, SceneDetails]:

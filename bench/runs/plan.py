@@ -29,6 +29,8 @@ class Plan(Generic[AnyMethod]):
     scale: Scale
     settings: Any
     """`Settings`, or for a trained method `TrainedSettings`."""
+    changed: list[str]
+    """The keys that differ from the preset."""
     seed: int
 
     def open_split(self, split: str) -> Dataset:
@@ -53,7 +55,9 @@ def make_plan(
     level = look_up("scale", scale, {name: name for name in SCALES})
     if not 0 <= seed < 2**63:
         raise InputError(f"The seed {seed} is out of range. Use a whole number from 0 up.")
-    settings = preset_settings(base, method_entry, dataset_entry).changed(changes)
+    unchanged = preset_settings(base, method_entry, dataset_entry)
+    settings = unchanged.changed(changes)
+    changed = [key for key in changes if settings.flattened()[key] != unchanged.flattened()[key]]
     opened = dataset_entry.open(dataset, data, settings.data)
     if method_entry.is_trained and not isinstance(opened, HasNormals):
         raise InputError(f"'{method}' learns from labelled scans, which '{dataset}' lacks. Use a dataset of scans.")
@@ -68,7 +72,7 @@ def make_plan(
     require_truth(rule, dataset, opened)
     if not method_entry.is_trained:
         _require_priors(settings.priors, dataset, opened)
-    return Plan(method, built, dataset, data, opened, rule, level, settings, seed)
+    return Plan(method, built, dataset, data, opened, rule, level, settings, changed, seed)
 
 
 def task_kind(protocol: Protocol) -> TaskKind:
@@ -97,4 +101,4 @@ def require_truth(protocol: Protocol, name: str, dataset: Dataset) -> None:
 def chosen_scenes(dataset: Dataset, asked: Sequence[str] | str) -> list[str]:
     asked = [asked] if isinstance(asked, str) else asked
     known = {name: name for name in dataset.scene_names()}
-    return list(dict.fromkeys(look_up("scene", name, known) for name in asked) or known)
+    return list(dict.fromkeys(look_up("scene", name.rstrip("/"), known) for name in asked) or known)

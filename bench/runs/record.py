@@ -11,11 +11,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from bench.config import Scale
-from bench.errors import InputError
 from bench.scene.json_files import read_json
 from bench.store.cost import Cost
-from bench.store.digest import digest, file_digest
-from bench.store.files import atomic_write, safe_name
+from bench.store.digest import code_digest
+from bench.store.files import atomic_write, make_folder, safe_name, user_path
 
 _FILE = "record.json"
 _PACKAGES = ("splatbench", "torch", "numpy", "numba", "scipy", "transformers", "opencv-python-headless", "gsplat")
@@ -53,6 +52,8 @@ class Record(BaseModel):
     """Scenes of the dataset that were not asked for."""
     official_scenes: int | None = None
     """How many scenes the split has in the papers, if they report it."""
+    caveats: list[str] = []
+    """What else a reader must know before quoting it."""
     oracle: bool = False
     reimplementation: bool = False
     preset: str | None = None
@@ -60,6 +61,8 @@ class Record(BaseModel):
     protocol_version: int
     method_version: int | None = None
     config: dict[str, Any] = {}
+    changed: list[str] = []
+    """The keys of `config` that differ from the preset."""
     models: dict[str, str] = {}
     environment: dict[str, Any] = {}
     created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
@@ -72,11 +75,8 @@ class Record(BaseModel):
     def make_folder(self, out: Path) -> Path:
         """A new folder under `out`. No run ever writes into another's."""
         parts = (self.method, self.dataset, f"{self.created:%Y%m%d-%H%M%S}", uuid.uuid4().hex[:4])
-        self.folder = out.expanduser() / safe_name("-".join(parts))
-        try:
-            self.folder.mkdir(parents=True)
-        except OSError as error:
-            raise InputError(f"Cannot write to {out} ({error.strerror}). Choose another folder with --out.") from None
+        self.folder = user_path(out) / safe_name("-".join(parts))
+        make_folder(self.folder, "Choose another folder with --out.")
         return self.folder
 
     def save(self) -> None:
@@ -91,17 +91,16 @@ def scene_folder(run_folder: Path, scene: str) -> Path:
 
 def load_record(path: Path | str) -> Record:
     """`path` is a run's folder, or the record in it."""
-    file = Path(path, _FILE) if Path(path).is_dir() else Path(path)
+    path = user_path(path)
+    file = path / _FILE if path.is_dir() else path
     record = read_json(file, Record, "a record of this version of splatbench")
     record.folder = file.parent
     return record
 
 
 def environment() -> dict[str, Any]:
-    package = Path(__file__).parents[1]
-    sources = {path.relative_to(package).as_posix(): file_digest(path) for path in package.rglob("*.py")}
     return {
-        "code": digest(sources),
+        "code": code_digest(),
         "python": platform.python_version(),
         "packages": {name: found for name in _PACKAGES if (found := _installed(name))},
         "platform": platform.platform(),

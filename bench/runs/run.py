@@ -2,14 +2,16 @@
 
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from bench.errors import InputError
+from bench.errors import InputError, abridged
 from bench.progress import note, showing_progress
 from bench.protocols.protocol import Protocol, Score
-from bench.runs.catalog import DATASETS, METHODS
+from bench.runs.catalog import METHODS
+from bench.runs.official import compare_with_official
 from bench.runs.plan import Plan, chosen_scenes, make_plan
 from bench.runs.record import Record, environment
 from bench.store.cache import Cache
@@ -50,7 +52,6 @@ def run(
         scale=plan.scale,
         unlabelled=unlabelled,
         left_out=[name for name in plan.dataset.scene_names() if name not in names],
-        official_scenes=DATASETS[dataset].official_scenes(plan.settings.flattened()),
         oracle=plan.settings.flattened().get("priors") == "oracle",
         reimplementation=METHODS[method].reimplementation,
         preset=preset,
@@ -58,16 +59,26 @@ def run(
         protocol_version=plan.protocol.version,
         method_version=plan.method.version,
         config=plan.settings.flattened(),
+        changed=plan.changed,
     )
     # A scene without labels adds nothing to a score, so it runs only if it is named or there is nothing else.
     names = names if scenes or names == unlabelled else [name for name in names if name not in unlabelled]
-    with showing_progress(progress):
-        _run_scenes(plan, names, device, Path(out), record)
+    folder = record.make_folder(Path(out))
+    try:
+        with showing_progress(progress):
+            if unlabelled:
+                note(f"No labels were found for {abridged(unlabelled)}, which will not be scored.")
+            _run_scenes(plan, names, device, folder, record)
+    except BaseException:
+        with suppress(OSError):
+            folder.rmdir()  # Only if nothing was written.
+        raise
+    compare_with_official(record, plan.dataset.scene_names())
     record.save()
     return record
 
 
-def _run_scenes(plan: Plan, names: list[str], device_name: str, out: Path, record: Record) -> None:
+def _run_scenes(plan: Plan, names: list[str], device_name: str, folder: Path, record: Record) -> None:
     # torch takes seconds to import, which a mistyped name should not have to wait for.
     from bench.runs.devices import choose_device, describe
 
@@ -75,15 +86,15 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, out: Path, recor
     runner_type = resolve_name(_SUPERVISED if METHODS[plan.method_name].is_trained else _OPEN_VOCABULARY)
     runner = runner_type(plan, names, cache, device)
     record.environment = environment() | describe(device)
-    folder = record.make_folder(out)
-    scores: dict[str, Score] = {}
     runner.begin(record, folder)
+    scores: dict[str, Score] = {}
     for name in names:
         try:
             score, record.details[name] = runner.run(name, folder)
-        except InputError:
-            raise
         except Exception as error:
+            # With a scene done there is a record to lose, and the fault is this scene's, not the run's.
+            if isinstance(error, InputError) and not record.details:
+                raise
             record.failed[name] = f"{type(error).__name__}: {error}"
             (folder / f"{safe_name(name)}.error.txt").write_text(traceback.format_exc(), encoding="utf-8")
             note(f"{name}: failed with {record.failed[name]}")

@@ -23,6 +23,7 @@ from bench.scene.capture import Capture, Frame
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from bench.store.cache import Cache, read_arrays, write_arrays
+from bench.store.files import user_path
 
 
 def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Model) -> None:
@@ -71,7 +72,11 @@ class SavedScene:
 
     def export(self, selection: Selection, path: Path | str) -> None:
         """Write the selected Gaussians as a 3DGS .ply, in the capture's own coordinates."""
-        write_gaussians(Path(path), self.gaussians[torch.from_numpy(selection)], self.frame)
+        if selection.dtype != bool or selection.shape != (len(self.gaussians),):
+            raise InputError(
+                f"A selection is {len(self.gaussians)} booleans, not {selection.shape} of {selection.dtype}."
+            )
+        write_gaussians(user_path(path), self.gaussians[torch.from_numpy(selection)], self.frame)
 
     @cached_property
     def _embed_text(self) -> TextEncoder:

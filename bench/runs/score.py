@@ -18,13 +18,15 @@ from bench.protocols.files.opengaussian import TextFeatures
 from bench.protocols.protocol import Protocol, Score
 from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS
+from bench.runs.official import compare_with_official
 from bench.runs.plan import chosen_scenes, require_truth
-from bench.runs.record import Record, SceneDetails, environment
+from bench.runs.record import Record, SceneDetails, environment, load_record
 from bench.runs.run import summarise
 from bench.runs.settings import DataConfig
 from bench.store.cache import Cache
 from bench.store.cost import measure
 from bench.store.digest import digest, file_digest
+from bench.store.files import user_path
 
 
 class _Settings(Config, Generic[DataConfig]):
@@ -62,13 +64,12 @@ def score(
         protocol=rule.name,
         scale=None,
         left_out=[scene for scene in opened.scene_names() if scene not in names],
-        official_scenes=entry.official_scenes(config.flattened()),
         protocol_version=rule.version,
         config={key: value for key, value in config.flattened().items() if key.startswith("data.")},
         environment=environment(),
     )
-    texts = _Texts(Path(text_features).expanduser() if text_features else None, config.embeddings, record)
-    folder = Predictions(Path(predictions).expanduser(), texts.embed, is_one_scene=len(names) == 1)
+    texts = _Texts(user_path(text_features) if text_features else None, config.embeddings, record)
+    folder = Predictions(user_path(predictions), texts.embed, is_one_scene=len(names) == 1)
     record.config["predictions"] = str(folder.root.resolve())
 
     scores = {}
@@ -86,9 +87,22 @@ def score(
             f"There is no truth for '{rule.name}' in {abridged(names)}. Choose scenes that have labels: "
             "only a benchmark's own server can score its test split."
         )
+    compare_with_official(record, opened.scene_names())
+    _inherit(record, folder.root.resolve().parent)
     record.make_folder(Path(out))
     record.save()
     return record
+
+
+def _inherit(record: Record, run_folder: Path) -> None:
+    """Predictions that lie in one of our own runs keep its flags."""
+    try:
+        source = load_record(run_folder)
+    except InputError:
+        return
+    record.oracle, record.reimplementation = source.oracle, source.reimplementation
+    if source.protocol != record.protocol:
+        record.caveats.append(f"The predictions were made for '{source.protocol}', which may ask something else.")
 
 
 def _score_scene(

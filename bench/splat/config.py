@@ -12,12 +12,14 @@ ImportanceKind = Literal["weight", "frequency", "mixture"]
 class FitConfig(Config):
     ply: str = ""
     """A 3DGS .ply to use in place of a fit. `{scene}` stands for the scene's name."""
-    seed: NonNegativeInt = 0
+    seed: int = Field(0, ge=0, lt=2**63)
     """The fit's own seed, so that a method's seeds share one fit."""
     steps: NonNegativeInt = 2000
+    """Each fits one view."""
     max_side: PositiveInt = 800
     """Larger images are shrunk to this."""
     sh_degree: int = Field(1, ge=0, le=3)
+    """Of the spherical harmonics of colour."""
     schedule: Literal["fast", "standard"] = "fast"
     """`standard` is that of 3DGS. `fast` works from coarse to fine, with higher rates and a budget of Gaussians."""
     gaussians_per_pixel: PositiveFloat = 0.3
@@ -40,9 +42,11 @@ class ScanFitConfig(Config):
     cell: PositiveFloat = 0.03
     """The points in one cell of a grid of this size, in metres, become one Gaussian."""
     sh_degree: int = Field(1, ge=0, le=3)
-    seed: NonNegativeInt = 0
+    """Of the spherical harmonics of colour."""
+    seed: int = Field(0, ge=0, lt=2**63)
     """The fit's own seed, so that a method's seeds share one fit."""
     steps: NonNegativeInt = 400
+    """Each fits one view."""
     max_side: PositiveInt = 320
     """Larger images are shrunk to this."""
     schedule: Literal["fast", "standard"] = "fast"

@@ -12,10 +12,9 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from bench.errors import InputError
 from bench.store.cost import Cost, measure
 from bench.store.digest import digest
-from bench.store.files import atomic_write
+from bench.store.files import atomic_write, make_folder, user_path
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -50,11 +49,8 @@ class Entry:
 
 class Cache:
     def __init__(self, root: Path | None = None) -> None:
-        self.root = root or Path(os.environ.get("BENCH_CACHE") or user_cache_path("splatbench")).expanduser()
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"The cache {self.root} cannot be made ({error.strerror}). Set BENCH_CACHE.") from None
+        self.root = root or user_path(os.environ.get("BENCH_CACHE") or user_cache_path("splatbench"))
+        make_folder(self.root, "Set BENCH_CACHE to another folder.")
 
     def entry(self, stage: str, inputs: object, compute: Callable[[], Arrays]) -> Entry:
         """The result of `compute`, which must depend on `inputs` alone. They include the stage's version."""

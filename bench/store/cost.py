@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from bench.store.digest import code_digest
+
 T = TypeVar("T")
 
 _MEGABYTE = 2**20
@@ -19,6 +21,8 @@ class Cost:
     peak_vram_mb: int | None = None
     cached: bool = False
     """If so, the figures are those of the run that made the result."""
+    code: str | None = None
+    """The hash of the source that made it; None if its parts were made by different ones."""
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -29,6 +33,7 @@ def total(costs: Iterable[Cost]) -> Cost:
         peak_rss_mb=max(part.peak_rss_mb for part in parts),
         peak_vram_mb=max((part.peak_vram_mb for part in parts if part.peak_vram_mb is not None), default=None),
         cached=all(part.cached for part in parts),
+        code=parts[0].code if len({part.code for part in parts}) == 1 else None,
     )
 
 
@@ -56,7 +61,7 @@ def measure(work: Callable[[], T]) -> tuple[T, Cost]:
         watcher.join()
     vram = sys.modules["torch"].cuda.max_memory_allocated() // _MEGABYTE if _uses_cuda() else None
     rss = max(peak, process.memory_info().rss) // _MEGABYTE
-    return result, Cost(round(time.perf_counter() - start, 3), rss, vram)
+    return result, Cost(round(time.perf_counter() - start, 3), rss, vram, code=code_digest())
 
 
 def _uses_cuda() -> bool:

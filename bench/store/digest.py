@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,13 @@ def digest(*parts: object) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_LENGTH]
+
+
+@cache
+def code_digest() -> str:
+    """Of this package's source."""
+    package = Path(__file__).parents[1]
+    return digest({path.relative_to(package).as_posix(): file_digest(path) for path in package.rglob("*.py")})
 
 
 def _plain(value: Any) -> object:

@@ -2,11 +2,15 @@
 
 import os
 import re
+import unicodedata
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
+
+from bench.errors import InputError
 
 
 @contextmanager
@@ -22,6 +26,25 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def user_path(path: Path | str) -> Path:
+    """With ~ expanded. An unknown ~user stays as it is, to be reported as a path that does not exist."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def make_folder(folder: Path, remedy: str) -> None:
+    """Make it if need be, and refuse one that cannot be written to before any work is done for it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder} ({error.strerror}). {remedy}") from None
+
+
+def plain_name(name: str) -> str:
+    """The same for names that differ only in case, spacing or Unicode form, as copies between systems do."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
 
 
 def safe_name(text: str) -> str:

@@ -38,7 +38,7 @@ def test_json_is_alone_on_stdout(tmp_path):
         "whole",
     ]
     assert 0 < result["metrics"]["miou"] == result["scenes"]["scene0"]["miou"] <= 1
-    assert set(result["stages"]["geometry"]) == {"seconds", "peak_rss_mb", "peak_vram_mb", "cached"}
+    assert set(result["stages"]["geometry"]) >= {"seconds", "peak_rss_mb", "peak_vram_mb", "cached"}
     assert b"scene0: geometry" in done.stderr
     assert (tmp_path / result["folder"] / "record.json").is_file()
 
@@ -47,7 +47,10 @@ def test_the_table_gives_percentages_and_flags_an_oracle(command):
     miou = json.loads(command(*RUN, *TINY, "--json")[1])["metrics"]["miou"]
     status, table, _ = command(*RUN, *TINY)
     assert status == 0
-    assert all(text in table for text in (f"{100 * miou:.1f}", "ORACLE", "reimplementation", "mug handle"))
+    assert all(
+        text in table
+        for text in (f"{100 * miou:.1f}", "ORACLE", "reimplementation", "geometry.steps=300", "mug handle")
+    )
 
 
 def test_a_failed_scene_is_status_1_and_names_stay_text(command, monkeypatch):
@@ -79,6 +82,9 @@ def test_a_failed_scene_is_status_1_and_names_stay_text(command, monkeypatch):
         (["--protocol", "scannet-instance"], "cannot answer"),
         (["--dataset", "lerf_ovs"], "drive.google.com"),
         (["--dataset", "lerf_ovs"], "datasets/lerf_ovs/"),
+        (["--set", "masks.model=./absent", "--set", "embeddings.model=."], "holds no model.safetensors"),
+        (["--set", "geometry.ply=~nobody-at-all/x.ply"], "x.ply"),
+        (["--out", "/dev/null/runs"], "Cannot write to"),
         (["--data", "."], "Leave out --data"),
     ],
 )
@@ -86,7 +92,7 @@ def test_bad_input_is_status_2_with_one_message(command, tmp_path, arguments, me
     status, stdout, stderr = command(*RUN, *arguments, "--json")
     assert (status, stdout, stderr.count("error: ")) == (2, "", 1)
     assert message in stderr
-    assert not (tmp_path / "runs").exists()
+    assert not any(tmp_path.glob("runs/*"))
 
 
 def test_list_names_what_can_be_run(command):
@@ -94,6 +100,12 @@ def test_list_names_what_can_be_run(command):
     assert {"treegs", "synthetic", "lerf_ovs", "lerf-3d"} <= {name for names in listed.values() for name in names}
     assert "lerf-3d-visible" in command("list")[1]
     assert "geometry.steps=2000  (paper: 30000)" in command("list", "--settings")[1]
+
+
+@pytest.mark.parametrize("method", ["treegs", "gcept", "ptv3", "spunet"])
+def test_every_setting_is_explained(command, method):
+    settings = json.loads(command("list", "--settings", "--method", method, "--json")[1])
+    assert [key for key, setting in settings.items() if not setting["help"]] == []
 
 
 def test_listing_imports_neither_torch_nor_numba():

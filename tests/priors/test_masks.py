@@ -108,7 +108,7 @@ def test_specks_go_and_real_holes_stay():
 def test_a_crop_is_centred_on_a_black_square():
     image, mask = np.full((20, 20, 3), 200, np.uint8), np.zeros((20, 20), bool)
     mask[0:3, 12:20] = True
-    assert crop(image, mask, 8, 0)[:, 0, 0].tolist() == [0, 0, 200, 200, 200, 0, 0, 0]
+    assert crop(image, mask, 8)[:, 0, 0].tolist() == [0, 0, 200, 200, 200, 0, 0, 0]
 
 
 @given(st.integers(1, 60), st.integers(0, 70))

@@ -91,7 +91,7 @@ def test_a_pth_checkpoint_gives_the_masks_of_its_own_package(tmp_path, frame, mo
 def test_open_clip_loads_from_a_folder_or_a_file(clip, frame, name):
     (model, folder), (view, labelled) = clip, frame
     encoder = load_encoder(locate(str(folder / name)).path, EmbeddingConfig(architecture="tiny"), CPU)
-    pixels = torch.from_numpy(crop(view.image(), labelled.masks["mug"], 32, 0)) / 255
+    pixels = torch.from_numpy(crop(view.image(), labelled.masks["mug"], 32)) / 255
     pixels = (pixels - torch.tensor(open_clip.OPENAI_DATASET_MEAN)) / torch.tensor(open_clip.OPENAI_DATASET_STD)
     with torch.no_grad():
         image = model.encode_image(pixels.permute(2, 0, 1)[None], normalize=True)

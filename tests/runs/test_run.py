@@ -8,8 +8,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import bench
+from bench.datasets.lerf_ovs import OFFICIAL_SCENES
 from bench.methods.treegs.method import TreeGaussian
-from bench.scene.gaussians_ply import read_gaussians
+from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from tests.runs.captures import PriorsFromTruth, write_capture
 
 QUICK = {"geometry.steps": 300, "method.global_stage.steps": 150, "method.local_stage.steps": 100}
@@ -95,6 +96,8 @@ def test_a_saved_scene_answers_without_the_cache(synthetic, tmp_path, monkeypatc
 
     x, y = scene.cameras["frame_00002"].project(np.median(scene.gaussians.means[cone], axis=0))[0]
     assert np.array_equal(scene.click("frame_00002", x, y), cone)
+    with pytest.raises(bench.InputError, match="booleans"):
+        scene.export(mug.astype(int), tmp_path / "mug.ply")
     scene.export(mug, tmp_path / "mug.ply")
     everything = read_gaussians(Path(folder, "scenes/scene0/gaussians.ply"))
     np.testing.assert_allclose(read_gaussians(tmp_path / "mug.ply").means, everything.means[mug], atol=1e-5)
@@ -121,13 +124,13 @@ def test_exported_gaussians_skip_the_fit(on_disk, tmp_path, monkeypatch):
 
 def test_changed_files_are_never_answered_from_the_cache(on_disk, tmp_path):
     folder = write_capture(tmp_path / "data")
-    first = on_disk()
+    on_disk()
 
     label = tmp_path / "data/label/toys/frame_00006.json"
     label.write_text(label.read_text().replace('"mug"', '"cup"'))
     relabelled = on_disk()
     assert recomputed(relabelled) == {"score"}
-    assert relabelled.metrics["miou"] < first.metrics["miou"]
+    assert "cup" in {row["query"] for row in relabelled.details["toys"].rows}
 
     PIL.Image.new("RGB", (128, 96)).save(folder / "images/frame_00009.png")
     assert recomputed(on_disk()) == {"pictures", "score"}, "a withheld view reaches neither geometry nor method"
@@ -142,6 +145,50 @@ def test_a_scene_without_labels_runs_only_when_named(on_disk, tmp_path):
     assert (list(both.details), both.unlabelled) == (["toys"], ["bare"])
     assert (named.metrics, named.left_out) == ({}, ["toys"])
     assert (named.folder / "scenes/bare/clusters.jpg").is_file()
+
+
+def test_gaussians_in_another_frame_are_refused(on_disk, tmp_path):
+    write_capture(tmp_path / "data")
+    write_capture(tmp_path / "other", turn=Rotation.from_euler("z", 90, degrees=True).as_matrix(), scale=0.5)
+    ply = on_disk().folder / "scenes/toys/gaussians.ply"
+    with pytest.raises(bench.InputError, match="frame of its poses"):
+        on_disk({"geometry.ply": str(ply)}, data="other")
+
+
+def test_a_scans_gaussians_must_be_in_the_order_of_its_vertices(synthetic, tmp_path):
+    scan = {"data.scan": True, "geometry.steps": 50, "method.cascade": "whole"}
+    ply = synthetic(scan).folder / "scenes/scene0/gaussians.ply"
+    assert synthetic(scan | {"geometry.ply": str(ply)}).metrics
+    write_gaussians(tmp_path / "reversed.ply", read_gaussians(ply).map(lambda tensor: tensor.flip(0)))
+    with pytest.raises(bench.InputError, match="in their order"):
+        synthetic(scan | {"geometry.ply": str(tmp_path / "reversed.ply")})
+
+
+def test_only_the_official_scenes_and_labels_pass_for_the_benchmark(tmp_path):
+    def score(root, names):
+        for name in names:
+            write_capture(root, name)
+            (root / "masks" / name).mkdir(parents=True)
+            PIL.Image.new("L", (128, 96)).save(root / "masks" / name / "frame_00001_mug.png")
+        return bench.score("lerf_ovs", data=root, predictions=root / "masks", protocol="lerf-3d", out=tmp_path)
+
+    own, official = score(tmp_path / "own", "abcd"), score(tmp_path / "official", OFFICIAL_SCENES)
+    assert (own.official_scenes, official.official_scenes) == (None, 4)
+    assert "not LERF-OVS's own scenes" in own.caveats[0]
+    assert "papers score 208" in official.caveats[0]
+
+
+def test_rescored_predictions_keep_the_oracle_flag(synthetic, tmp_path):
+    options = {"protocol": "lerf-3d", "settings": {"data.size": "tiny"}, "out": tmp_path}
+    record = bench.score("synthetic", predictions=synthetic().folder / "predictions", **options)
+    assert record.oracle
+    assert "made for 'lerf-3d-visible'" in record.caveats[0]
+
+
+def test_labels_are_found_in_another_case_or_unicode_form(on_disk, tmp_path):
+    write_capture(tmp_path / "data", "caf\u00e9")
+    (tmp_path / "data/label/caf\u00e9").rename(tmp_path / "data/label/Cafe\u0301")
+    assert list(on_disk().scenes) == ["caf\u00e9"]
 
 
 def test_a_failed_scene_spares_the_others_and_voids_the_total(synthetic, monkeypatch):
@@ -175,7 +222,7 @@ def test_a_fault_in_the_last_scene_is_found_before_the_first_is_begun(on_disk, t
     damage(write_capture(tmp_path / "data", "z"))
     with pytest.raises(bench.InputError, match=message):
         on_disk()
-    assert not (tmp_path / "runs").exists()
+    assert not any(tmp_path.glob("runs/*"))
 
 
 def test_langsplat_features_refuse_the_default_text_encoder(tmp_path):

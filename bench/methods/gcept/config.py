@@ -47,6 +47,7 @@ class GCeptConfig(SegmentationConfig):
     """Frequency's share of the mixture."""
     geometry: ScanFitConfig
     backbone: Literal["ptv3", "spunet"] = "ptv3"
+    """The network, whose shape is under its own name."""
     ptv3: Ptv3Config
     spunet: SpUNetConfig
 

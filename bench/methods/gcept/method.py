@@ -23,6 +23,7 @@ from bench.nets.training.loop import train
 from bench.splat.config import ScanFitConfig
 from bench.store.cache import Arrays
 from bench.store.digest import digest
+from bench.store.files import user_path
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ class Segmentation:
     @property
     def checkpoint(self) -> Path | None:
         config = self.config
-        return (
-            Path(config.checkpoint).expanduser() if isinstance(config, BaselineConfig) and config.checkpoint else None
-        )
+        return user_path(config.checkpoint) if isinstance(config, BaselineConfig) and config.checkpoint else None
 
     @property
     def training_key(self) -> str:

@@ -12,7 +12,9 @@ class TrainingConfig(Config):
     """One stage of contrastive learning."""
 
     steps: NonNegativeInt
+    """Each learns from one view."""
     rate: PositiveFloat = 0.03
+    """Adam's learning rate."""
     pull: bool = True
     """Equation 3 or 5."""
     push: bool = True
@@ -36,10 +38,13 @@ class ClusterConfig(Config):
 
 class DenoiseConfig(Config):
     enabled: bool = True
+    """Graph-based denoising."""
     spacing: Literal["median", "smallest"] = "median"
     """Which distance between nearest neighbours the two thresholds multiply. The paper's is the smallest."""
     position_reach: PositiveFloat = 20.0
+    """Equation 7 links Gaussians within this many spacings in position."""
     feature_reach: PositiveFloat = 500.0
+    """Equation 7 links Gaussians within this many spacings in feature."""
     min_strength: NonNegativeFloat = 0.1
     """Drop Gaussians whose connection strength is under this multiple of the mean."""
     box_scale: NonNegativeFloat = 1.2
@@ -65,6 +70,7 @@ class TreeGaussianConfig(Config):
     min_weight: float = Field(0.01, ge=0, lt=1)
     """Lighter blend weights are not kept."""
     dimensions: PositiveInt = 6
+    """Of the instance features."""
     local: bool = True
     """Run the local stages. Without them every scale is answered from the global stage's clusters."""
     cascade: tuple[Scale, ...] = SCALES
@@ -72,6 +78,7 @@ class TreeGaussianConfig(Config):
     csd: bool = True
     """Consistent segmentation detection."""
     csd_window: PositiveInt = 9
+    """Views over which the split number is smoothed."""
     tree: TreeConfig = TreeConfig()
     global_stage: TrainingConfig = TrainingConfig(steps=600)
     local_stage: TrainingConfig = TrainingConfig(steps=300)

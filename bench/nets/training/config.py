@@ -15,23 +15,28 @@ class AugmentationConfig(Config):
     turn: NonNegativeFloat = 180
     """The largest turn about the vertical, in degrees."""
     tilt: NonNegativeFloat = 180 / 64
+    """The largest turn about x and y, in degrees."""
     scale: float = Field(0.1, ge=0, lt=1)
     """The largest relative change of size."""
     mirror: Share = 0.5
     """The chance for each of x and y."""
     jitter: NonNegativeFloat = 0.005
+    """The standard deviation of noise on positions."""
     elastic: Share = 0.95
     """The chance of elastic distortion."""
     contrast: Share = 0.2
     """The chance of stretching colours towards their full range."""
     colour_shift: Share = 0.05
+    """The largest shift of each channel, on a scale of 0 to 1."""
     colour_noise: Share = 0.05
+    """The standard deviation of noise on each colour."""
     mix: Share = 0.8
     """The chance that a batch's scans are merged in pairs (Mix3D). Instance segmentation never merges them."""
 
 
 class TrainingConfig(Config):
     epochs: PositiveInt = 800
+    """Passes over the training scans."""
     batch: PositiveInt = 12
     """Scans in a step."""
     shards: PositiveInt = 4
@@ -43,6 +48,7 @@ class TrainingConfig(Config):
     block_rate: NonNegativeFloat = 0.1
     """Multiplies the rate of the parameters in the backbone's blocks."""
     weight_decay: NonNegativeFloat = 0.05
+    """AdamW's."""
     warm_up: float = Field(0.05, ge=0, lt=1)
     """The share of the steps in which the rate rises. Then it falls along a cosine."""
     lovasz: bool = False

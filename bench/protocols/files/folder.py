@@ -1,6 +1,5 @@
 """A folder of predictions, in which files are found however another system spelled their names."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from jaxtyping import Float
 from bench.datasets.scans.files import entries
 from bench.errors import InputError, abridged
 from bench.store.digest import digest, file_digest
+from bench.store.files import plain_name
 
 _PARSE_ERRORS = (OSError, EOFError, ValueError, TypeError, OverflowError, SyntaxError, BadZipFile, ZlibError)
 
@@ -31,7 +31,7 @@ class Predictions:
         """The entry of `folder` that has the first of `names`, if need be in other case or Unicode form."""
         listing = self._listing(folder) if folder else {}
         for name in names:
-            alike = listing.get(_plain(name), [])
+            alike = listing.get(plain_name(name), [])
             found = [path for path in alike if path.name == name] or alike
             if len(found) > 1:
                 raise InputError(f"{abridged(found)} could each be {name}. Remove all but one.")
@@ -68,11 +68,7 @@ def _by_plain_name(folder: Path) -> dict[str, list[Path]]:
     listing = defaultdict(list)
     try:
         for path in entries(folder):
-            listing[_plain(path.name)].append(path)
+            listing[plain_name(path.name)].append(path)
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}. Check its permissions.") from None
     return listing
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
