@@ -56,8 +56,6 @@ class LanguageConfig(Config):
     """What of a node is matched with masks. `silhouette` is OpenGaussian's rule, which ignores occlusion."""
     min_views: PositiveInt = 2
     """A node matched in fewer views has no language."""
-    selection: Literal["masks", "features"] = "masks"
-    """What joins a text's best node: the nodes that share its masks, or (OpenGaussian) runners-up of like feature."""
     min_agreement: float = Field(0.8, gt=0, le=1)
     """In what share of the views that show both must two nodes lie in one mask, to be parts of one thing."""
 
@@ -106,6 +104,6 @@ PRESETS: dict[Preset, TreeGaussianConfig] = {
         global_stage=_as_printed(25_000),
         local_stage=_as_printed(25_000),
         denoise=DenoiseConfig(spacing="smallest", position_reach=100, feature_reach=50, min_strength=1),
-        language=LanguageConfig(region="silhouette", min_views=5, selection="features"),
+        language=LanguageConfig(region="silhouette", min_views=5),
     ),
 }

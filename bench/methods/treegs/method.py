@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from bench.config import SCALES, Scale
 from bench.methods.method import Scene
 from bench.methods.treegs import csd
-from bench.methods.treegs.clustering import cluster, group_means, groups, nearest_donors
+from bench.methods.treegs.clustering import cluster, groups, nearest_donors
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.methods.treegs.denoising import denoise
 from bench.methods.treegs.language import associate, companions
@@ -58,13 +58,14 @@ class _Cascade:
         stage = Stage(self.gaussians, everything, 0, self.config.global_stage, self.config, self.device)
         optimal = np.array([csd.Mode.OPTIMAL])
         lessons = [stage.lesson(s, s.areas(0)[None] > 0, optimal, self.rng) for s in track(self.sights, "Tracing")]
-        start = self.rng.normal(size=(len(everything), self.config.dimensions))
+        # As in OpenGaussian. From a start of mean zero, pull is content with noise that blends to nothing.
+        start = self.rng.random((len(everything), self.config.dimensions))
         features, influence = self._learn(stage, start, lessons)
         features += self.config.clusters.noise * features.std(axis=0) * self.rng.normal(size=features.shape)  # (8)
         return self._divide(stage, features, influence, [self.config.clusters.roots])
 
     def local_level(self, above: Level, level: int) -> Level:
-        count = len(above.centres)
+        count = len(above.parents)
         matches = [
             csd.matched_masks(s.overlaps(level, s.visible_nodes(above.nodes), slice(None), count), s.areas(level))
             for s in self.sights
@@ -116,5 +117,4 @@ class _Cascade:
         language = associate(self.gaussians, nodes, features, self.sights, stage.level, config.language)
         together = companions(nodes, self.sights, stage.level, config.language.min_agreement)
         speakers = nodes[nearest_donors(self.positions, kept & np.any(language, axis=1)[nodes])]
-        centres = group_means(features, nodes, influence + 1e-12)
-        return Level(nodes, features, kept, speakers, np.array(parents), centres, language, together)
+        return Level(nodes, features, kept, speakers, np.array(parents), language, together)

@@ -11,10 +11,6 @@ from bench.methods.method import Click, Query, Selection
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.store.cache import Arrays
 
-# OpenGaussian's selection rule.
-_RANKS = 10
-_FEATURE_DISTANCE = 0.9
-
 
 @dataclass(frozen=True, eq=False)
 class Level:
@@ -27,8 +23,6 @@ class Level:
     speakers: Int[np.ndarray, "gaussians"]
     """The node whose language labels each point: its own, or if it was dropped or has none, the nearest that has."""
     parents: Int[np.ndarray, "nodes"]
-    centres: Float[np.ndarray, "nodes f"]
-    """Mean features."""
     language: Float[np.ndarray, "nodes d"]
     """Unit embeddings, or zero."""
     companions: Bool[np.ndarray, "nodes nodes"]
@@ -38,8 +32,10 @@ class Level:
     def is_named(self) -> Bool[np.ndarray, "nodes"]:
         return np.any(self.language, axis=1)
 
-    def gaussians_of(self, nodes: Int[np.ndarray, "chosen"]) -> Selection:
-        return np.isin(np.arange(len(self.parents)), nodes)[self.nodes] & self.kept
+    def select_best(self, scores: Float[np.ndarray, "nodes"], eligible: Bool[np.ndarray, "nodes"]) -> Selection:
+        """The eligible node of highest score, with the other pieces of the same thing; nothing if there is none."""
+        best = np.where(eligible, scores, -np.inf).argmax()
+        return self.companions[best][self.nodes] & self.kept & eligible[best]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +59,13 @@ class TreeModel:
         return dict(zip(("whole", *self.config.cascade), self.levels, strict=True))[scale]
 
     def select_by_text(self, query: Query, scale: Scale) -> Selection:
-        """The most similar node, with the other pieces of the same thing."""
         level = self.level(scale)
-        named = np.flatnonzero(level.is_named)
-        ranked = named[np.argsort(-level.language[named] @ query.embedding, kind="stable")]
-        if self.config.language.selection == "masks":
-            return level.gaussians_of(np.nonzero(level.companions[ranked[:1]])[1])
-        distances = np.linalg.norm(level.centres[ranked] - level.centres[ranked[:1]], axis=1)
-        return level.gaussians_of(ranked[:_RANKS][distances[:_RANKS] < _FEATURE_DISTANCE])
+        return level.select_best(level.language @ query.embedding, level.is_named)
 
     def select_by_click(self, click: Click, scale: Scale) -> Selection:
-        """The node of most weight in the pixel, with the other pieces of the same thing."""
         level = self.level(scale)
-        weights = np.bincount(level.nodes[click.gaussians], click.weights, minlength=1)
-        return level.gaussians_of(np.flatnonzero(level.companions[weights.argmax()] & weights.any()))
+        weights = np.bincount(level.nodes[click.gaussians], click.weights, len(level.parents))
+        return level.select_best(weights, weights > 0)
 
     def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
         level = self.level(scale)
