@@ -49,6 +49,8 @@ class TrainingConfig(Config):
     """Multiplies the rate of the parameters in the backbone's blocks."""
     weight_decay: NonNegativeFloat = 0.05
     """AdamW's."""
+    max_gradient: NonNegativeFloat = 0
+    """Shorten a step's gradient to this length; 0 leaves it alone."""
     warm_up: float = Field(0.05, ge=0, lt=1)
     """The share of the steps in which the rate rises. Then it falls along a cosine."""
     lovasz: bool = False
@@ -75,13 +77,15 @@ class EvaluationConfig(Config):
 
 TRAINING_PRESETS: dict[Preset, TrainingConfig] = {
     "default": TrainingConfig(
-        epochs=150,
+        epochs=120,
         batch=2,
         shards=1,
         max_points=8000,
+        rate=2e-3,
         block_rate=1,
+        max_gradient=1,
         lovasz=True,
-        augmentation=AugmentationConfig(mix=0.2),
+        augmentation=AugmentationConfig(elastic=0.3, mix=0),
     ),
     "paper": TrainingConfig(),
 }

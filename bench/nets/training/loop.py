@@ -88,6 +88,9 @@ def train(
                 saved_step, saved_at = step, time.monotonic()
             schedule(optimiser, step, steps, config.warm_up)
             log.add_scalar("rate", optimiser.param_groups[0]["lr"], step)
+            if config.max_gradient:
+                scaler.unscale_(optimiser)
+                torch.nn.utils.clip_grad_norm_(network.parameters(), config.max_gradient, foreach=True)
             scaler.step(optimiser)
             scaler.update()
     if not _is_finite(network):
