@@ -1,3 +1,5 @@
+import time
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -46,6 +48,7 @@ def test_resuming_is_exact_and_logs_each_step_once(tmp_path, monkeypatch, mixed)
     whole = run(tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "cut", stop=7)
+    time.sleep(1)  # TensorBoard orders a folder's files by the second in their names.
     torch.testing.assert_close(run(tmp_path / "cut", stop=3), whole, rtol=0, atol=0)
     assert not torch.equal(whole["head.weight"], small_network().head.weight)
     logs = EventAccumulator(str(tmp_path / "cut" / loop.LOGS)).Reload()
