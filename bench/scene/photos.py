@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import filterfalse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,19 +48,22 @@ def image_size(path: Path) -> Size:
 def check_images(images: Iterable[tuple[Path, Size]]) -> None:
     """Raise one InputError unless every image is present, whole and of the size that its camera has."""
     expected = dict(images)
-    if missing := list(filterfalse(os.path.isfile, expected)):
-        raise InputError(
+    present = {path: size for path, size in expected.items() if os.path.isfile(path)}  # noqa: PTH113 (it never raises)
+    missing = [path for path in expected if path not in present]
+    with ThreadPoolExecutor() as pool:
+        faults = {path: fault for path, fault in zip(present, pool.map(_fault, present.items()), strict=True) if fault}
+    problems = []
+    if missing:
+        problems.append(
             f"{len(missing)} of {len(expected)} images are missing: {abridged(missing, 3)}. "
             "Put them there, or remove their cameras from the capture."
         )
-    with ThreadPoolExecutor() as pool:
-        faults = {
-            path: fault for path, fault in zip(expected, pool.map(_fault, expected.items()), strict=True) if fault
-        }
     if faults:
         first, *others = faults
         rest = f" Also unusable: {abridged(path.name for path in others)}." if others else ""
-        raise InputError(faults[first] + rest)
+        problems.append(faults[first] + rest)
+    if problems:
+        raise InputError(" ".join(problems))
 
 
 def _fault(entry: tuple[Path, Size]) -> str | None:

@@ -96,3 +96,8 @@ def test_fingerprint_follows_pixels_and_lens_but_not_the_path(tmp_path):
     lens = Lens("SIMPLE_RADIAL", 64, 48, (50, 32, 24, 0.1))
     assert PhotoFile(first).fingerprint() == PhotoFile(copy).fingerprint()
     assert len({photo.fingerprint() for photo in (PhotoFile(first), PhotoFile(other), PhotoFile(first, lens))}) == 3
+
+
+def test_a_missing_image_does_not_hide_a_wrong_one(tmp_path):
+    with pytest.raises(InputError, match=r"missing.*absent\.png.*a\.png"):
+        check_images([(tmp_path / "absent.png", (64, 48)), (saved(tmp_path / "a.png"), (10, 10))])
