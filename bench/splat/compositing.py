@@ -80,7 +80,7 @@ def _forward(
         _forward_tile(splats, features, tiles, tile, outputs, moments, patches[tile])
 
 
-@compiled
+@inlined
 def _forward_tile(
     splats: Splats, features: np.ndarray, tiles: Tiles, tile: int, outputs: tuple, moments: tuple, patch: np.ndarray
 ) -> None:
@@ -123,7 +123,7 @@ def _backward(
         _backward_tile(splats, features, tiles, tile, outputs, moments, patches[tile], d_patches[tile], d_entries)
 
 
-@compiled
+@inlined
 def _backward_tile(
     splats: Splats,
     features: np.ndarray,

@@ -43,6 +43,7 @@ def compiled(function: F) -> F:
 
 
 def inlined(function: F) -> F:
+    """For whatever a kernel calls. Left separate, it would round one way when new and another when cached."""
     return njit(cache=True, forceinline=True, fastmath=set(_FAST), error_model="numpy")(function)
 
 

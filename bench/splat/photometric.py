@@ -9,7 +9,7 @@ from numba import prange
 from torch import Tensor
 from torch.nn import functional
 
-from bench.splat.lanes import WIDTH, Lanes, compiled, filled, inlined, load, ramp, store, threaded, total, where
+from bench.splat.lanes import WIDTH, Lanes, filled, inlined, load, ramp, store, threaded, total, where
 from bench.splat.projection import as_array
 
 Planes = Float[Tensor, "3 height width"]
@@ -79,7 +79,7 @@ def _blur_across(rows: np.ndarray, which: int, column: int) -> Lanes:
     return blurred
 
 
-@compiled
+@inlined
 def _row_loss(x: np.ndarray, y: np.ndarray, row: int, width: int, partials: np.ndarray) -> float:
     """Also fills `partials` with SSIM's derivatives by the local means of x, x^2 and xy."""
     moments = np.empty((4, x.shape[1]), np.float32)
@@ -111,7 +111,7 @@ def _row_loss(x: np.ndarray, y: np.ndarray, row: int, width: int, partials: np.n
     return total(loss)
 
 
-@compiled
+@inlined
 def _row_gradient(
     x: np.ndarray, y: np.ndarray, row: int, width: int, partials: np.ndarray, gradient: np.ndarray
 ) -> None:

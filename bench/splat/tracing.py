@@ -87,7 +87,7 @@ def _find_heaviest(splats: Splats, tiles: Tiles, shown: np.ndarray) -> None:
         _find_heaviest_in_tile(splats, tiles, shuffled(index, count), shown)
 
 
-@compiled
+@inlined
 def _find_heaviest_in_tile(splats: Splats, tiles: Tiles, tile: int, shown: np.ndarray) -> None:
     left, top = corner(tiles, tile)
     first = tiles.starts[tile]

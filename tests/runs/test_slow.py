@@ -33,3 +33,14 @@ def test_a_run_killed_in_each_stage_ends_as_an_unbroken_one(tmp_path, monkeypatc
             process.kill()
         assert process.returncode == -signal.SIGKILL
     assert json.loads(subprocess.check_output(command))["metrics"] == unbroken["metrics"]
+
+
+def test_newly_compiled_kernels_give_the_same_metrics_as_cached_ones(tmp_path, monkeypatch):
+    command = [Path(sys.executable).with_name("bench"), *RUN, *TINY, "--json", "--out", tmp_path]
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "kernels"))
+    results = []
+    for cache in ("first", "second"):
+        monkeypatch.setenv("BENCH_CACHE", str(tmp_path / cache))
+        result = json.loads(subprocess.check_output(command))
+        results.append((result["metrics"], result["details"]["scene0"]["facts"]["psnr"]))
+    assert results[0] == results[1]
