@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 
 from bench.errors import InputError
 from bench.methods.gcept.config import GAUSSIAN_SETS, BaselineConfig, FeatureSet, GCeptConfig, SegmentationConfig
+from bench.methods.means import group_means
 from bench.methods.trained import Scan
 from bench.nets.training.cloud import Cloud
 from bench.nets.training.features import Features
@@ -88,7 +89,7 @@ def input_of(scan: Scan, config: SegmentationConfig, name: str = "The scan") -> 
     gaussians, of_point = fitted.gaussians, fitted.of_point
     if (len(of_point), gaussians.log_scales.shape[1], gaussians.sh.shape[1]) != (len(positions), *_widths(geometry)):
         raise ValueError("the Gaussians were fitted to another scan, or not as the method's geometry says")
-    centres, colours, normals = (_means(column, of_point, len(gaussians)) for column in columns)
+    centres, colours, normals = (group_means(column, of_point).astype(np.float32) for column in columns)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-8
     weights = importance(fitted, config.importance, config.mixture) if config.features == "VI" else None
     return Input(Cloud(centres, colours, normals, *sorted_axes(gaussians), gaussians.sh.numpy(), weights), of_point)
@@ -105,11 +106,6 @@ def sorted_axes(gaussians: Gaussians) -> tuple[Float[np.ndarray, "n 3 3"], Float
 def _widths(geometry: ScanFitConfig) -> tuple[int, int]:
     """The number of a Gaussian's scales, and of its harmonics."""
     return 2 if geometry.kind == "2dgs" else 3, (geometry.sh_degree + 1) ** 2
-
-
-def _means(values: Float[np.ndarray, "n 3"], groups: Int[np.ndarray, "n"], count: int) -> Float[np.ndarray, "count 3"]:
-    sums = np.stack([np.bincount(groups, column, count) for column in values.T], axis=1)
-    return (sums / np.bincount(groups, minlength=count)[:, None]).astype(np.float32)
 
 
 def _commonest(groups: Int[np.ndarray, "n"], labels: Int[np.ndarray, "n"], count: int) -> Int[np.ndarray, "count"]:

@@ -6,6 +6,8 @@ from scipy.cluster.vq import vq
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from bench.methods.means import group_means
+
 _ITERATIONS = 20
 _FITTED_POINTS = 20_000
 _SEED_TRIALS = 6
@@ -65,12 +67,3 @@ def _k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     for _ in range(_ITERATIONS):
         centres = group_means(points, np.unique(vq(points, centres)[0], return_inverse=True)[1])
     return centres
-
-
-def group_means(
-    values: Float[np.ndarray, "n d"], nodes: Int[np.ndarray, "n"], weights: Float[np.ndarray, "n"] | None = None
-) -> Float[np.ndarray, "nodes d"]:
-    """Zero for a node with no weight."""
-    weights = np.ones(len(nodes)) if weights is None else weights
-    sums = np.stack([np.bincount(nodes, weights * column) for column in values.T], axis=1)
-    return sums / np.bincount(nodes, weights).clip(min=1e-30)[:, None]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bench.methods.treegs.clustering import group_means
+from bench.methods.means import group_means
 from bench.methods.treegs.config import LanguageConfig
 from bench.methods.treegs.sight import Sight
 from bench.scene.gaussians import Gaussians
