@@ -1,0 +1,10 @@
+"""LEGaussians's settings."""
+
+from bench.config import Config, Preset
+
+
+class LEGaussiansConfig(Config):
+    pass
+
+
+PRESETS: dict[Preset, LEGaussiansConfig] = {"default": LEGaussiansConfig(), "paper": LEGaussiansConfig()}
