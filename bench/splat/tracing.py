@@ -18,6 +18,11 @@ from bench.splat.weights import BlendWeights
 Indices = Int[np.ndarray, "rays"]
 
 
+def tracer_for(gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None) -> "Tracer":
+    """The way to get a tracer. As with `render`, give it Gaussians that are on the device which should do the work."""
+    return Tracer(gaussians, camera, layers)
+
+
 class Tracer:
     """Projects once, then answers for any pixels, which are numbered row by row. It runs on the CPU.
 
@@ -26,7 +31,7 @@ class Tracer:
     """
 
     def __init__(self, gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None) -> None:
-        self.camera = camera
+        self.camera, self._device = camera, gaussians.means.device
         splats, _, self._tiles, _ = project_into_tiles(gaussians.to("cpu"), camera, layers)
         self._splats = as_splats(as_array(splats))
 
@@ -43,7 +48,10 @@ class Tracer:
         return shown[: self.camera.height, : self.camera.width]
 
     def weights(self, pixels: Indices, layers: Indices | int = 0, min_weight: float = 0.0) -> BlendWeights:
-        """One row of W for each of `pixels`, in its layer, without the entries of `min_weight` or less."""
+        """One row of W for each of `pixels`, in its layer, without the entries of `min_weight` or less.
+
+        They are on the Gaussians' device.
+        """
         tiles = self._tiles
         y, x = np.divmod(pixels.astype(np.int64), self.camera.width)
         keys = (np.asarray(layers, np.int64) * tiles.down + y // SIDE) * tiles.across + x // SIDE
@@ -62,7 +70,7 @@ class Tracer:
         is_met = np.zeros(len(self._splats.rows), bool)
         is_met[met] = True
         columns = (is_met.cumsum(dtype=np.int32) - 1)[met]
-        return BlendWeights(*map(torch.from_numpy, (np.flatnonzero(is_met), starts, columns, values)))
+        return BlendWeights(*map(torch.from_numpy, (np.flatnonzero(is_met), starts, columns, values))).to(self._device)
 
 
 @compiled

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bench.errors import InputError
+from bench.methods.common.means import group_means
 from bench.methods.gcept.config import GAUSSIAN_SETS, BaselineConfig, FeatureSet, GCeptConfig, SegmentationConfig
-from bench.methods.means import group_means
 from bench.methods.trained import Scan
 from bench.nets.training.cloud import Cloud
 from bench.nets.training.features import Features

@@ -2,27 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from bench.config import SCALES, Config, Preset, Scale
+from bench.methods.common.config import LanguageConfig, RayConfig, TrainingConfig
 from bench.priors.object_tree import TreeConfig
-
-
-class TrainingConfig(Config):
-    """One stage of contrastive learning."""
-
-    steps: NonNegativeInt
-    """Each learns from one view."""
-    rate: PositiveFloat = 0.03
-    """Adam's learning rate."""
-    pull: bool = True
-    """Equation 3 or 5."""
-    push: bool = True
-    """Equation 4 or 6."""
-    pull_reduction: Literal["mean", "sum"] = "mean"
-    """`sum` is the equation as printed; `mean` averages over each mask's pixels, then over masks."""
-    push_offset: PositiveFloat = 0.1
-    """Added to each squared distance, without which push is singular where two prototypes meet."""
 
 
 class ClusterConfig(Config):
@@ -51,22 +35,7 @@ class DenoiseConfig(Config):
     """Restore those within this multiple of the survivors' oriented box; 0 restores none."""
 
 
-class LanguageConfig(Config):
-    region: Literal["visible", "silhouette"] = "visible"
-    """What of a node is matched with masks. `silhouette` is OpenGaussian's rule, which ignores occlusion."""
-    min_views: PositiveInt = 2
-    """A node matched in fewer views has no language."""
-    min_agreement: float = Field(0.8, gt=0, le=1)
-    """In what share of the views that show both must two nodes lie in one mask, to be parts of one thing."""
-
-
-class TreeGaussianConfig(Config):
-    form: Literal["kept", "literal"] = "kept"
-    """Train through kept blend weights of sampled rays, or rasterise every pixel at each step."""
-    rays: NonNegativeInt = 16_384
-    """Kept for each view in each stage; 0 keeps all."""
-    min_weight: float = Field(0.01, ge=0, lt=1)
-    """Lighter blend weights are not kept."""
+class TreeGaussianConfig(RayConfig):
     dimensions: PositiveInt = 6
     """Of the instance features."""
     local: bool = True

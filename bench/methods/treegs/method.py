@@ -8,16 +8,17 @@ import torch
 from jaxtyping import Float, Int
 
 from bench.config import SCALES, Scale
+from bench.methods.common.clustering import cluster, groups, nearest_donors
+from bench.methods.common.language import associate, companions
+from bench.methods.common.lessons import Lesson
+from bench.methods.common.sight import Sight
+from bench.methods.common.training import train
 from bench.methods.method import Scene
 from bench.methods.treegs import csd
-from bench.methods.treegs.clustering import cluster, groups, nearest_donors
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.methods.treegs.denoising import denoise
-from bench.methods.treegs.language import associate, companions
-from bench.methods.treegs.lessons import Lesson, Stage
 from bench.methods.treegs.model import Level, TreeModel
-from bench.methods.treegs.sight import Sight
-from bench.methods.treegs.training import train
+from bench.methods.treegs.stage import Stage
 from bench.progress import track
 from bench.store.cache import Arrays
 
@@ -48,14 +49,14 @@ class TreeGaussian:
 
 class _Cascade:
     def __init__(self, scene: Scene, config: TreeGaussianConfig, seed: int) -> None:
-        self.gaussians, self.device, self.config = scene.gaussians, scene.device, config
+        self.gaussians, self.device, self.config = scene.gaussians.to(scene.device), scene.device, config
         self.positions = scene.gaussians.means.numpy()
         self.rng, self.generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         self.sights = [Sight.of(view, self.gaussians, config.tree) for view in track(scene.views, "Building trees")]
 
     def global_level(self) -> Level:
         everything = np.zeros(len(self.gaussians), np.int32)
-        stage = Stage(self.gaussians, everything, 0, self.config.global_stage, self.config, self.device)
+        stage = Stage(self.gaussians, everything, 0, self.config.global_stage, self.config)
         optimal = np.array([csd.Mode.OPTIMAL])
         lessons = [stage.lesson(s, s.areas(0)[None] > 0, optimal, self.rng) for s in track(self.sights, "Tracing")]
         # As in OpenGaussian. From a start of mean zero, pull is content with noise that blends to nothing.
@@ -75,7 +76,7 @@ class _Cascade:
         children = reference.max(axis=0).clip(1, self.config.clusters.max_children)
 
         # Nodes share no Gaussians, so training them all at once equals training each alone.
-        stage = Stage(self.gaussians, above.nodes, level, self.config.local_stage, self.config, self.device)
+        stage = Stage(self.gaussians, above.nodes, level, self.config.local_stage, self.config)
         views = list(zip(self.sights, matches, csd.modes(splits, reference), strict=True))
         lessons = [
             stage.lesson(sight, matched & (children > 1)[:, None], modes, self.rng)
@@ -95,7 +96,7 @@ class _Cascade:
         features = train(initial, lessons, stage.training, self.generator).cpu().numpy()
         influence = np.zeros(len(features), np.float32)
         for lesson in lessons:
-            influence[lesson.members.cpu().numpy()] += lesson.influence().cpu().numpy()
+            influence[lesson.members.cpu().numpy()] += lesson.rays.influence().cpu().numpy()
         return features[nearest_donors(self.positions, influence > 0, stage.nodes)], influence
 
     def _divide(

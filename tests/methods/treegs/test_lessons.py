@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from bench.methods.common.sight import Sight
 from bench.methods.treegs.config import TreeGaussianConfig
 from bench.methods.treegs.csd import Mode
-from bench.methods.treegs.lessons import Stage
-from bench.methods.treegs.sight import Sight
+from bench.methods.treegs.stage import Stage
 from bench.splat.render import render
 
 EXACT = {"rays": 0, "min_weight": 0, "local_stage.pull_reduction": "sum", "local_stage.push_offset": 1e-6}
@@ -37,7 +37,7 @@ def features(scene):
 def evaluate(scene, sight, nodes, features):
     def evaluate(changes, mode=Mode.OPTIMAL, seed=0):
         config, count = TreeGaussianConfig().changed(changes), nodes.max() + 1
-        stage = Stage(scene.gaussians, nodes, 1, config.local_stage, config, scene.device)
+        stage = Stage(scene.gaussians, nodes, 1, config.local_stage, config)
         matched = np.tile(sight.areas(1) > 0, (count, 1))
         lesson = stage.lesson(sight, matched, np.full(count, mode), np.random.default_rng(seed))
         tracked = features.clone().requires_grad_()

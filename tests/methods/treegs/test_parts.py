@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
+from bench.methods.common.clustering import cluster, nearest_donors
+from bench.methods.common.config import TrainingConfig
+from bench.methods.common.training import train
 from bench.methods.treegs import csd
-from bench.methods.treegs.clustering import cluster, nearest_donors
-from bench.methods.treegs.config import PRESETS, DenoiseConfig, TrainingConfig
+from bench.methods.treegs.config import PRESETS, DenoiseConfig
 from bench.methods.treegs.csd import Mode
 from bench.methods.treegs.denoising import connection_strengths, denoise
-from bench.methods.treegs.training import train
 
 seeds = st.integers(0, 10_000)
 

@@ -10,7 +10,7 @@ from bench.priors.object_tree import ObjectTree, TreeConfig, build_object_tree
 from bench.priors.source import SegmentedView
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
-from bench.splat.tracing import Tracer
+from bench.splat.tracing import tracer_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Sight:
     def of(view: SegmentedView, gaussians: Gaussians, config: TreeConfig) -> "Sight":
         (masks, camera), embeddings = view.masks(), view.embeddings()
         tree = build_object_tree(masks.labels, config)
-        shown = Tracer(gaussians, camera).heaviest().ravel()
+        shown = tracer_for(gaussians, camera).heaviest().ravel()
         return Sight(camera, tree, shown, None if embeddings is None else embeddings[tree.masks])
 
     def masks(self, level: int) -> Int[np.ndarray, "pixels"]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bench.methods.means import group_means
-from bench.methods.treegs.config import LanguageConfig
-from bench.methods.treegs.sight import Sight
+from bench.methods.common.config import LanguageConfig
+from bench.methods.common.means import group_means
+from bench.methods.common.sight import Sight
 from bench.scene.gaussians import Gaussians
-from bench.splat.tracing import Tracer
+from bench.splat.tracing import tracer_for
 
 _SILHOUETTE_ALPHA = 0.8
 _MIN_SILHOUETTE_SCORE = 0.2
@@ -72,7 +72,7 @@ def _by_silhouette(
     sight: Sight, level: int, nodes: np.ndarray, count: int, gaussians: Gaussians, features: np.ndarray
 ) -> Matches:
     """OpenGaussian's score: the IoU of the node drawn alone, times 1 - the L1 distance of mean features in [0, 1]."""
-    layers, pixels = Tracer(gaussians, sight.camera, nodes).silhouettes(_SILHOUETTE_ALPHA)
+    layers, pixels = tracer_for(gaussians, sight.camera, nodes).silhouettes(_SILHOUETTE_ALPHA)
     overlaps = sight.overlaps(level, layers, pixels, count)
     iou = overlaps / (np.bincount(layers, minlength=count)[:, None] + sight.areas(level) - overlaps).clip(min=1)
     mask_features = np.zeros((len(sight.tree) + 1, features.shape[1]))

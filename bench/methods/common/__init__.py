@@ -1,0 +1,1 @@
+"""What several methods share. Give these the Gaussians on the device that should do the work."""
