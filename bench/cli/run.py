@@ -21,6 +21,9 @@ def run_command(
     seed: Annotated[int, typer.Option(help="Drives the method; geometry and priors have their own.")] = 0,
     device: Device = "auto",
     out: Out = Path("runs"),
+    pictures: Annotated[
+        bool, typer.Option(help="Without them, runs in one --out also share their large files.")
+    ] = True,
     as_json: Json = False,
 ) -> None:
     """Run a method on a dataset, score it and draw it."""
@@ -36,6 +39,7 @@ def run_command(
         seed=seed,
         device=device,
         out=out,
+        pictures=pictures,
         progress=True,
     )
     report(record, as_json)

@@ -1,6 +1,6 @@
 """What a method is given, and what its model may be asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
@@ -12,12 +12,17 @@ from bench.metrics.instances import PredictedInstance
 
 if TYPE_CHECKING:
     import torch
+    from scipy import sparse
 
     from bench.priors.source import SegmentedView, TextEncoder
     from bench.scene.gaussians import Gaussians
     from bench.store.cache import Arrays
 
 Selection = Bool[np.ndarray, "gaussians"]
+
+
+def _just_compute(name: str, inputs: object, compute: "Callable[[], Arrays]") -> "Arrays":
+    return compute()
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +35,13 @@ class Scene:
     """In capture order."""
     embed_text: "TextEncoder"
     device: "torch.device"
+    remember: "Callable[[str, object, Callable[[], Arrays]], Arrays]" = _just_compute
+    """`remember(name, inputs, compute)` keeps a part of `fit` in a run's cache, for settings that do not change it.
+
+    The key holds the Gaussians, the priors, the method's name and version, and the kind of device. `inputs` (plain
+    data, configs and NumPy arrays) must hold all else that `compute` depends on, the seed included. A part that is
+    reused draws no random numbers, so give it a generator of its own.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +87,15 @@ class SelectsByText(Protocol):
 @runtime_checkable
 class SelectsByClick(Protocol):
     def select_by_click(self, click: Click, scale: Scale) -> Selection: ...
+
+
+@runtime_checkable
+class ProposesGroups(Protocol):
+    def groups(self, scale: Scale) -> "sparse.sparray":
+        """Every selection that a query could give, as the rows of a boolean matrix of groups by Gaussians.
+
+        They may overlap. It lets a run tell IoU lost to grouping from IoU lost to naming.
+        """
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from bench.protocols.files.folder import Predictions
 
@@ -45,6 +45,9 @@ class Protocol(ABC, Generic[Truth, Prediction]):
     """The query that a model must answer, from `bench.methods.method`."""
     offered_by: type
     """The truth that a dataset must have, from `bench.datasets.dataset`, or the one dataset that the rule is for."""
+
+    is_oracle: ClassVar[bool] = False
+    """Whether `predict` chooses with the truth in hand, which flags the record."""
 
     @property
     def reads_gaussians(self) -> bool:

@@ -61,12 +61,18 @@ def summary(record: Record) -> RenderableType:
 
 
 def _title(record: Record) -> str:
-    method = record.method + " (reimplementation)" * record.reimplementation + " with ORACLE priors" * record.oracle
+    method = record.method + " (reimplementation)" * record.reimplementation + _oracle_mark(record)
     terms = {"scale": record.scale, "preset": record.preset, "seed": record.seed}
     conditions = "".join(f", {name} {value}" for name, value in terms.items() if value is not None)
     changes = ", ".join(f"{key}={record.config[key]}" for key in record.changed)
     title = f"{method} on {record.dataset}\nprotocol {record.protocol} v{record.protocol_version}{conditions}"
     return f"{title}\nwith {changes}" if changes else title
+
+
+def _oracle_mark(record: Record) -> str:
+    if not record.oracle:
+        return ""
+    return " with ORACLE priors" if record.config.get("priors") == "oracle" else " as an ORACLE, which uses the truth,"
 
 
 def _percentages(metrics: Mapping[str, float | None], keys: Iterable[str]) -> list[str]:

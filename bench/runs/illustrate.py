@@ -12,13 +12,17 @@ from bench.pictures.colours import cluster_colours, feature_colours
 from bench.pictures.sheets import PANEL_SIDE, Panel, save_sheet
 from bench.priors.source import SegmentedView
 from bench.protocols.subject import Subject
+from bench.runs.record import scene_folder
 from bench.scene.view import Image, View, evenly_spaced
 from bench.splat.render import render
 
 _VIEWS = 3
 
 
-def illustrate(folder: Path, subject: Subject, held_out: Sequence[View], segmented: Sequence[SegmentedView]) -> None:
+def illustrate(
+    scene: str, subject: Subject, held_out: Sequence[View], segmented: Sequence[SegmentedView], run_folder: Path
+) -> None:
+    folder = scene_folder(run_folder, scene)
     views = evenly_spaced(held_out or list(subject.views.values()), _VIEWS)
     cameras = [view.camera.within(PANEL_SIDE) for view in views]
     photos = [(view.name, view.image(camera)) for view, camera in zip(views, cameras, strict=True)]

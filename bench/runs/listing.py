@@ -5,8 +5,8 @@ from typing import Any
 
 from bench.config import PRESETS, Config
 from bench.errors import look_up
-from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS, METHODS
+from bench.runs.protocols import RUN_PROTOCOLS
 
 
 def available() -> dict[str, dict[str, str]]:
@@ -14,7 +14,7 @@ def available() -> dict[str, dict[str, str]]:
     return {
         "methods": {name: entry.summary for name, entry in METHODS.items()},
         "datasets": {name: entry.summary for name, entry in DATASETS.items()},
-        "protocols": {name: protocol.summary for name, protocol in PROTOCOLS.items()},
+        "protocols": {name: protocol.summary for name, protocol in RUN_PROTOCOLS.items()},
     }
 
 

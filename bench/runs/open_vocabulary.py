@@ -1,34 +1,37 @@
 """The stages of a method that is fitted to each scene: priors, geometry, method, pictures, score."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 
 from bench.errors import InputError
 from bench.methods.method import Method, Scene
-from bench.priors.source import SegmentedView, segment_views
+from bench.priors.source import segment_views
 from bench.progress import track
 from bench.protocols.protocol import Score
 from bench.protocols.subject import Subject
 from bench.runs.illustrate import illustrate
 from bench.runs.imported import import_gaussians
-from bench.runs.plan import Plan
+from bench.runs.memory import Memory
+from bench.runs.plan import SCENES_KEPT, Plan
 from bench.runs.record import Record, SceneDetails, scene_folder
-from bench.runs.saved import save_scene
+from bench.runs.saved import save_cameras
+from bench.runs.shared import write_shared
 from bench.runs.sources import Sources
-from bench.runs.stages import Exam, Stages
+from bench.runs.stages import Stages
 from bench.scene.gaussians import Gaussians
-from bench.scene.gaussians_ply import read_gaussians
+from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from bench.splat.fit import fit_gaussians, mean_psnr
-from bench.store.cache import Arrays, Cache, Entry
+from bench.store.cache import Arrays, Cache, Entry, write_arrays
 from bench.store.digest import file_digest
 from bench.store.files import user_path
 
 _GEOMETRY_VERSION = 1
-_PICTURES_VERSION = 1
+_PICTURES_VERSION = 2
 _MIN_VIEWS = 3
 
 
@@ -39,7 +42,7 @@ class OpenVocabularyRunner:
         ply = plan.settings.geometry.ply
         if len(names) > 1 and ply and "{scene}" not in ply:
             raise InputError("geometry.ply is one file for several scenes. Put {scene} in its path, or pass --scene.")
-        self._pipeline = partial(_Pipeline, plan, cache, device)
+        self._pipeline = lru_cache(SCENES_KEPT)(partial(_Pipeline, plan, cache, device))
         views = {name: self._pipeline(name).checked().training.views for name in track(names, "Checking inputs")}
         self._sources = Sources(plan.settings, plan.dataset, cache, device)
         for name in names:
@@ -48,14 +51,14 @@ class OpenVocabularyRunner:
     def begin(self, record: Record, folder: Path) -> None:
         record.models = self._sources.fingerprints
 
-    def run(self, name: str, folder: Path) -> tuple[Score | None, SceneDetails]:
-        return self._pipeline(name).run(self._sources, folder)
+    def run(self, name: str, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
+        return self._pipeline(name).run(self._sources, folder, pictures)
 
 
 class _Pipeline:
     def __init__(self, plan: Plan[Method], cache: Cache, device: torch.device, name: str) -> None:
         self.plan, self.name, self.device = plan, name, device
-        self.stages, self.exam = Stages(cache, name), Exam(plan.protocol, plan.dataset, name)
+        self.stages, self.exam = Stages(cache, name), plan.exam(name)
         capture = plan.dataset.capture(name)
         if len(capture.views) < _MIN_VIEWS:
             raise InputError(
@@ -74,7 +77,7 @@ class _Pipeline:
             raise InputError(f"{self.name} has no points to fix Gaussians on. Leave out geometry.fixed_centres.")
         return self
 
-    def run(self, sources: Sources, folder: Path) -> tuple[Score | None, SceneDetails]:
+    def run(self, sources: Sources, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
         plan, settings = self.plan, self.plan.settings
         source = sources.of(self.name, self.training.views)
         # Texts and masks come first, so that a model that fails to load does so before the long fit.
@@ -84,10 +87,10 @@ class _Pipeline:
         self.stages.count("embeddings", [view.embedding_entry for view in views if view.embedding_entry])
         geometry = self._geometry()
         gaussians = Gaussians(**{name: torch.from_numpy(array) for name, array in geometry.load().items()})
-        fitted = self._method(Scene(gaussians, views, source.embed_text, self.device), geometry)
+        fitted, arrays = self._method(Scene(gaussians, views, source.embed_text, self.device), geometry)
 
         subject = Subject(
-            model=plan.method.load(fitted.load()),
+            model=plan.method.load(arrays),
             scale=plan.scale,
             gaussians=gaussians.to(self.device),
             views={view.name: view for view in self.capture.views},
@@ -95,13 +98,21 @@ class _Pipeline:
             scales=plan.method.scales,
             points=None if self.capture.is_scan else self.capture.points.positions,
         )
-        save_scene(scene_folder(folder, self.name), self.capture, gaussians, subject.model)
-        fingerprints = {"capture": self.capture.fingerprint(), "truth": self.exam.fingerprint()}
+        own, frame = scene_folder(folder, self.name), self.capture.frame
+        save_cameras(own, self.capture)
+        for name, key, write in (
+            ("gaussians.ply", (geometry.key, frame), lambda path: write_gaussians(path, gaussians, frame)),
+            ("model.npz", fitted.key, lambda path: write_arrays(path, arrays)),
+        ):
+            write(own / name) if pictures else write_shared(own / name, folder.parent, key, write)
+        fingerprints = {"capture": self.capture.fingerprint(), "truth": self.exam.fingerprint}
         seen = (fitted.key, fingerprints["capture"])
-        drawn = (_PICTURES_VERSION, seen, settings.geometry.max_side)
-        facts = self.stages.with_files("pictures", drawn, partial(self._look, subject, views), folder)
-        score = self.exam.sit(subject, (seen, texts), self.stages, folder)
-        facts |= {
+        if pictures:
+            draw = partial(illustrate, self.name, subject, self.held_out, views)
+            self.stages.with_files("pictures", (_PICTURES_VERSION, seen), draw, folder)
+        score = self.exam.sit(subject, (seen, texts), self.stages, folder, pictures)
+        facts = {
+            "psnr": self._psnr(subject.gaussians, (geometry.key, fingerprints["capture"])) if self.held_out else None,
             "views": len(self.capture.views),
             "held_out": [view.name for view in self.held_out],
             "dropped_views": self.capture.dropped_views,
@@ -117,18 +128,25 @@ class _Pipeline:
             gaussians = read_gaussians(ply, frame) if ply else fit_gaussians(self.training, config, self.device)
             return {name: tensor.cpu().numpy() for name, tensor in vars(gaussians).items()}
 
-        inputs = (file_digest(ply), frame) if ply else (self.training.fingerprint(), config, self.device.type)
+        inputs = (file_digest(ply), frame) if ply else (self.training.fingerprint(), config)
         return self.stages.run("geometry", (_GEOMETRY_VERSION, inputs), compute)
 
-    def _method(self, scene: Scene, geometry: Entry) -> Entry:
+    def _method(self, scene: Scene, geometry: Entry) -> tuple[Entry, Arrays]:
         plan = self.plan
         priors = [(v.view.camera, v.mask_entry.key, v.embedding_entry and v.embedding_entry.key) for v in scene.views]
-        method = (plan.method_name, plan.method.version, plan.settings.method, plan.seed, self.device.type)
         # A method may embed texts of its own, so the text encoder's answer to one stands for the encoder.
-        inputs = (method, geometry.key, priors, scene.embed_text("object"))
-        return self.stages.run("method", inputs, lambda: plan.method.fit(scene, plan.seed).arrays())
+        given = (geometry.key, priors, scene.embed_text("object"))
+        memory = Memory(self.stages.cache, (plan.method_name, plan.method.version, self.device.type, given))
+        scene = replace(scene, remember=memory.remember)
+        inputs = (memory.identity, plan.settings.method, plan.seed)
+        entry, arrays = memory.entry("method", inputs, lambda: plan.method.fit(scene, plan.seed).arrays())
+        self.stages.count("method", [entry])
+        return entry, arrays
 
-    def _look(self, subject: Subject, views: tuple[SegmentedView, ...], files: Path) -> dict[str, Any]:
-        illustrate(scene_folder(files, self.name), subject, self.held_out, views)
+    def _psnr(self, gaussians: Gaussians, identity: object) -> float:
         side = self.plan.settings.geometry.max_side
-        return {"psnr": mean_psnr(subject.gaussians, self.held_out, side) if self.held_out else None}
+        inputs = (identity, [view.name for view in self.held_out], side)
+        entry = self.stages.cache.entry(
+            "psnr", inputs, lambda: {"psnr": np.array(mean_psnr(gaussians, self.held_out, side))}
+        )
+        return float(entry.load()["psnr"])

@@ -1,7 +1,8 @@
 """A run's names and settings, resolved and checked against each other before any work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -11,11 +12,15 @@ from bench.errors import InputError, abridged, look_up
 from bench.methods.method import Method, ProposesInstances
 from bench.methods.trained import TaskKind, TrainedMethod
 from bench.protocols.protocol import Protocol
-from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS, METHODS
+from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.settings import preset_settings
+from bench.runs.stages import Exam
 
 AnyMethod = TypeVar("AnyMethod", bound=Method | TrainedMethod)
+
+SCENES_KEPT = 10
+"""So many scenes' inputs stay in memory between their check and their run. Those of a larger split are read again."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,10 @@ class Plan(Generic[AnyMethod]):
     changed: list[str]
     """The keys that differ from the preset."""
     seed: int
+
+    @cached_property
+    def exam(self) -> Callable[[str], Exam]:
+        return lru_cache(SCENES_KEPT)(partial(Exam, self.protocol, self.dataset))
 
     def open_split(self, split: str) -> Dataset:
         config = self.settings.data.changed({"split": split})
@@ -50,7 +59,7 @@ def make_plan(
 ) -> Plan:
     method_entry, dataset_entry = look_up("method", method, METHODS), look_up("dataset", dataset, DATASETS)
     usual = dataset_entry.trained_protocol if method_entry.is_trained else dataset_entry.protocol
-    rule = look_up("protocol", protocol or usual, PROTOCOLS)
+    rule = look_up("protocol", protocol or usual, RUN_PROTOCOLS)
     base = look_up("preset", preset, {name: name for name in PRESETS})
     level = look_up("scale", scale, {name: name for name in SCALES})
     if not 0 <= seed < 2**63:
@@ -64,7 +73,7 @@ def make_plan(
 
     built = method_entry.build(settings.method)
     if not _can_answer(built, rule):
-        usable = [n for n, p in PROTOCOLS.items() if _can_answer(built, p) and isinstance(opened, p.offered_by)]
+        usable = [n for n, p in RUN_PROTOCOLS.items() if _can_answer(built, p) and isinstance(opened, p.offered_by)]
         raise InputError(f"'{method}' cannot answer what '{rule.name}' asks. Use one of: {abridged(usable, 20)}.")
     scales = ["whole"] if method_entry.is_trained else built.scales
     if level not in scales:
@@ -94,7 +103,7 @@ def _require_priors(priors: str, name: str, dataset: Dataset) -> None:
 
 def require_truth(protocol: Protocol, name: str, dataset: Dataset) -> None:
     if not isinstance(dataset, protocol.offered_by):
-        usable = [other.name for other in PROTOCOLS.values() if isinstance(dataset, other.offered_by)]
+        usable = [other.name for other in RUN_PROTOCOLS.values() if isinstance(dataset, other.offered_by)]
         raise InputError(f"'{name}' lacks the truth that '{protocol.name}' needs. Use one of: {abridged(usable, 20)}.")
 
 

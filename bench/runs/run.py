@@ -35,6 +35,7 @@ def run(
     seed: int = 0,
     device: str = "auto",
     out: Path | str = "runs",
+    pictures: bool = True,
     progress: bool = False,
 ) -> Record:
     """Fit, question and score each scene, and save the record, predictions and pictures in a new folder under `out`.
@@ -44,7 +45,7 @@ def run(
     """
     plan = make_plan(method, dataset, Path(data) if data else None, protocol, preset, scale, settings or {}, seed)
     names = chosen_scenes(plan.dataset, scenes)
-    unlabelled = [name for name in names if plan.protocol.truth(plan.dataset, name) is None]
+    unlabelled = [name for name in names if plan.exam(name).truth is None]
     record = Record(
         method=method,
         dataset=dataset,
@@ -52,7 +53,7 @@ def run(
         scale=plan.scale,
         unlabelled=unlabelled,
         left_out=[name for name in plan.dataset.scene_names() if name not in names],
-        oracle=plan.settings.flattened().get("priors") == "oracle",
+        oracle=plan.protocol.is_oracle or plan.settings.flattened().get("priors") == "oracle",
         reimplementation=METHODS[method].reimplementation,
         preset=preset,
         seed=seed,
@@ -68,7 +69,7 @@ def run(
         with showing_progress(progress):
             if unlabelled:
                 note(f"No labels were found for {abridged(unlabelled)}, which will not be scored.")
-            _run_scenes(plan, names, device, folder, record)
+            _run_scenes(plan, names, device, pictures, folder, record)
     except BaseException:
         with suppress(OSError):
             folder.rmdir()  # Only if nothing was written.
@@ -78,7 +79,7 @@ def run(
     return record
 
 
-def _run_scenes(plan: Plan, names: list[str], device_name: str, folder: Path, record: Record) -> None:
+def _run_scenes(plan: Plan, names: list[str], device_name: str, pictures: bool, folder: Path, record: Record) -> None:
     # torch takes seconds to import, which a mistyped name should not have to wait for.
     from bench.runs.devices import choose_device, describe
 
@@ -90,7 +91,7 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, folder: Path, re
     scores: dict[str, Score] = {}
     for name in names:
         try:
-            score, record.details[name] = runner.run(name, folder)
+            score, record.details[name] = runner.run(name, folder, pictures)
         except Exception as error:
             # With a scene done there is a record to lose, and the fault is this scene's, not the run's.
             if isinstance(error, InputError) and not record.details:

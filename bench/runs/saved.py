@@ -10,7 +10,7 @@ import torch
 
 from bench.config import Scale
 from bench.errors import InputError, look_up
-from bench.methods.method import Model, Query, Selection
+from bench.methods.method import Query, Selection
 from bench.oracles.priors import OraclePriors
 from bench.priors.config import EmbeddingConfig
 from bench.priors.pretrained import Embedder
@@ -20,15 +20,12 @@ from bench.runs.catalog import METHODS
 from bench.runs.record import Record, load_record, scene_folder
 from bench.scene.camera import Camera
 from bench.scene.capture import Capture, Frame
-from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from bench.store.cache import Cache, read_arrays, write_arrays
 from bench.store.files import user_path
 
 
-def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Model) -> None:
-    write_gaussians(folder / "gaussians.ply", gaussians, capture.frame)
-    write_arrays(folder / "model.npz", model.arrays())
+def save_cameras(folder: Path, capture: Capture) -> None:
     cameras = {
         "names": np.array([view.name for view in capture.views]),
         "intrinsics": np.array([astuple(view.camera)[:6] for view in capture.views]),
@@ -80,7 +77,7 @@ class SavedScene:
 
     @cached_property
     def _embed_text(self) -> TextEncoder:
-        if self.record.oracle:
+        if self.record.config.get("priors") == "oracle":
             return OraclePriors.embed_text
         return Embedder(EmbeddingConfig(**self._section("embeddings")), Cache(), torch.device("cpu")).embed_text
 

@@ -36,7 +36,7 @@ class Scans:
         normals, config = self.dataset.normals(capture.name), self.geometry
         if config is None:
             return digest(capture.points, normals), None
-        inputs = (_GEOMETRY_VERSION, capture.fingerprint(), normals, config, self.device.type)
+        inputs = (_GEOMETRY_VERSION, capture.fingerprint(), normals, config)
         entry = stages.run("geometry", inputs, lambda: fit_scan(capture, normals, config, self.device).arrays())
         return entry.key, entry
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,19 +47,21 @@ class Exam:
     def texts(self) -> list[str]:
         return list(self.protocol.texts(self.questions)) if self.questions else []
 
+    @cached_property
     def fingerprint(self) -> str:
         return digest(self.questions)
 
-    def sit(self, subject: Any, identity: object, stages: Stages, run_folder: Path) -> Score | None:
+    def sit(self, subject: Any, identity: object, stages: Stages, run_folder: Path, pictures: bool) -> Score | None:
         """Predict, write, draw and score. `identity` stands for all of the subject."""
         protocol = self.protocol
 
         def work(files: Path) -> dict[str, Any] | None:
             prediction = protocol.predict(subject, self.questions)
             protocol.write(files / "predictions", self.scene, self.questions, prediction)
-            protocol.draw(scene_folder(files, self.scene), subject, self.questions, prediction)
+            if pictures:
+                protocol.draw(scene_folder(files, self.scene), subject, self.questions, prediction)
             return asdict(protocol.score(self.truth, prediction)) if self.truth else None
 
-        inputs = (identity, protocol.name, protocol.version, subject.scale, self.fingerprint())
+        inputs = (identity, protocol.name, protocol.version, subject.scale, self.fingerprint, pictures)
         result = stages.with_files("score", inputs, work, run_folder) if self.questions else None
         return Score(**result) if result else None

@@ -16,7 +16,7 @@ from bench.protocols.subject import ScanSubject
 from bench.runs.plan import Plan, task_kind
 from bench.runs.record import Record, SceneDetails, scene_folder
 from bench.runs.scans import Scans
-from bench.runs.stages import Exam, Stages
+from bench.runs.stages import Stages
 from bench.store.cache import Cache, write_arrays
 from bench.store.cost import total
 from bench.store.digest import digest, file_digest
@@ -31,7 +31,7 @@ class SupervisedRunner:
         self.scored = Scans(plan.dataset, method.geometry, device)
         for name in track(names, "Checking inputs"):
             self.scored.capture(name)
-        classes = Exam(plan.protocol, plan.dataset, names[0]).questions
+        classes = plan.exam(names[0]).questions
         assert classes
         self.task = Task(task_kind(plan.protocol), classes.class_names, classes.stuff)
 
@@ -78,17 +78,17 @@ class SupervisedRunner:
         fingerprints = {"input": source, "truth": digest(self.labels)}
         record.training = SceneDetails(facts=dict(self.trained.facts), fingerprints=fingerprints, stages=stages.costs)
 
-    def run(self, name: str, folder: Path) -> tuple[Score | None, SceneDetails]:
+    def run(self, name: str, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
         plan, stages = self.plan, Stages(self.cache, name)
-        capture, exam = self.scored.capture(name), Exam(plan.protocol, plan.dataset, name)
+        capture, exam = self.scored.capture(name), plan.exam(name)
         key, fitted = self.scored.prepare(capture, stages)
         inputs = (self.weights.key, plan.settings.method, key)
         answer = stages.run("method", inputs, lambda: self.trained.fit(self.scored.scan(capture, fitted)).arrays())
         model = plan.method.load(answer.load(), self.task)
         write_arrays(scene_folder(folder, name) / "model.npz", model.arrays())
 
-        fingerprints = {"capture": capture.fingerprint(), "truth": exam.fingerprint()}
+        fingerprints = {"capture": capture.fingerprint(), "truth": exam.fingerprint}
         subject = ScanSubject(model, capture.points.positions, {view.name: view for view in capture.views})
-        score = exam.sit(subject, (answer.key, fingerprints["capture"]), stages, folder)
+        score = exam.sit(subject, (answer.key, fingerprints["capture"]), stages, folder, pictures)
         facts = {"views": len(capture.views), "dropped_views": capture.dropped_views, **model.facts}
         return score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=stages.costs)
