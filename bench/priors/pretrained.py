@@ -12,7 +12,7 @@ from bench.priors.encoders import Encoder, load_encoder
 from bench.priors.grid import grid_masks
 from bench.priors.masks import Masks
 from bench.priors.sam import Sam, load_sam
-from bench.priors.weights import inference_dtype, locate
+from bench.priors.weights import locate
 from bench.scene.view import View
 from bench.store.cache import Arrays, Cache, Entry
 
@@ -26,7 +26,7 @@ class Embedder:
     def __init__(self, config: EmbeddingConfig, cache: Cache, device: torch.device) -> None:
         self.config, self.cache, self.device = config, cache, device
         self.weights = locate(config.model)
-        self.identity = (_EMBEDDINGS_VERSION, self.weights.fingerprint, config.architecture, _arithmetic(device))
+        self.identity = (_EMBEDDINGS_VERSION, self.weights.fingerprint, config.architecture)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -60,15 +60,5 @@ class PretrainedPriors:
         generate = adaptive_masks if self.config.prompting == "adaptive" else grid_masks
         camera = view.camera.within(self.config.max_side)
         settings = self.config.model_dump(exclude={"model", "max_views"})
-        inputs = (
-            _MASKS_VERSION,
-            self.weights.fingerprint,
-            _arithmetic(self.device),
-            settings,
-            view.photo.fingerprint(),
-        )
+        inputs = (_MASKS_VERSION, self.weights.fingerprint, settings, view.photo.fingerprint())
         return self.cache.entry("masks", inputs, lambda: vars(generate(self.sam, view.image(camera), self.config)))
-
-
-def _arithmetic(device: torch.device) -> str:
-    return f"{device.type} {inference_dtype(device)}"

@@ -116,8 +116,9 @@ def load_transformer(model_class: Any, folder: Path, device: "torch.device") -> 
 
 
 def inference_dtype(device: "torch.device") -> "torch.dtype":
-    """bfloat16 on a CPU that multiplies it natively, where it halves the time; elsewhere float32."""
+    """bfloat16 where it is multiplied natively, which at least halves the time; elsewhere float32."""
     import torch
 
-    is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    on_gpu = device.type == "cuda"
+    is_native = torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if is_native else torch.float32
