@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.camera_tensors import camera_tensors
 from bench.splat.compositing import composite
 from bench.splat.constants import DILATION, NEAR
 from bench.splat.disc_projection import project_discs
@@ -91,7 +92,7 @@ def _discs_with_gsplat(gaussians: Gaussians, camera: Camera, features: Tensor, s
     pose = arguments["viewmats"][0]
     if surface:
         depths = (gaussians.means @ pose[2, :3] + pose[2, 3]).clamp(min=NEAR)
-        features = torch.cat([features, depths[:, None] ** depths.new_tensor([1, -1, -2])], dim=1)
+        features = torch.column_stack([features, depths, 1 / depths, depths**-2])
     # Left to itself, gsplat pads the channels to a power of two with uninitialised memory.
     padded = functional.pad(features, (0, (1 << (features.shape[1] - 1).bit_length()) - features.shape[1]))
     image, alpha, world_normals, *_, details = rasterization_2dgs(
@@ -106,13 +107,13 @@ def _discs_with_gsplat(gaussians: Gaussians, camera: Camera, features: Tensor, s
 
 
 def _gsplat_arguments(gaussians: Gaussians, camera: Camera) -> dict[str, Any]:
-    intrinsics = [[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]
+    pose, intrinsics, _ = camera_tensors(camera, gaussians.means.device)
     return {
         "means": gaussians.means,
         "quats": gaussians.rotations,
         "opacities": gaussians.opacities,
-        "viewmats": gaussians.means.new_tensor(camera.world_to_camera)[None],
-        "Ks": gaussians.means.new_tensor(intrinsics)[None],
+        "viewmats": pose,
+        "Ks": intrinsics,
         "width": camera.width,
         "height": camera.height,
         "near_plane": NEAR,
