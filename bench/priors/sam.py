@@ -12,6 +12,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
+from bench.priors.sam_decoder import ImageDecoder
+from bench.priors.sam_encoder import encode
 from bench.priors.weights import import_extra, inference_dtype, load_transformer, loading
 from bench.scene.view import Image
 
@@ -67,14 +69,33 @@ def stability(logits: Float[Tensor, "masks h w"]) -> Float[Tensor, "masks"]:
 
 class _TransformersSam(Sam):
     def __init__(self, folder: Path, device: torch.device) -> None:
-        import transformers
+        from transformers import SamModel
 
         super().__init__(device)
-        self.pads = _model_type(folder) == "sam"
-        self.model = load_transformer(transformers.SamModel if self.pads else transformers.Sam2Model, folder, device)
-        # Half precision would move a prompt by up to four pixels.
+        self.model = load_transformer(SamModel, folder, device)
+        # Half precision would move a prompt by up to four pixels, and the decoder is too small to gain from it.
         self.model.prompt_encoder.float()
-        self.model.prompt_encoder.register_forward_hook(lambda _, __, codes: tuple(c.to(self.dtype) for c in codes))
+        self.model.mask_decoder.float()
+
+    def _encode(self, pixels: Tensor) -> ImageDecoder:
+        model = self.model
+        features = encode(model.vision_encoder, pixels) if pixels.is_cpu else model.get_image_embeddings(pixels)
+        image = features[0].float() + model.prompt_encoder.no_mask_embed.weight.view(-1, 1, 1)
+        return ImageDecoder(model.mask_decoder, image, model.get_image_wide_positional_embeddings()[0].float())
+
+    def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        return self._embedding(_prompt_codes(self.model, points)[0][0])
+
+
+class _TransformersSam2(Sam):
+    pads = False
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        from transformers import Sam2Model
+
+        super().__init__(device)
+        self.model = load_transformer(Sam2Model, folder, device)
+        self.model.prompt_encoder.float()
         self.model.mask_decoder.transformer.register_forward_pre_hook(_with_channels_last, with_kwargs=True)
 
     def _encode(self, pixels: Tensor) -> Any:
@@ -82,18 +103,22 @@ class _TransformersSam(Sam):
 
     def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         features, positions = self._embedding
-        labels = torch.ones(1, len(points), 1, dtype=torch.long, device=self.device)
-        sparse, dense = self.model.prompt_encoder(points[None], labels, None, None)
-        extra = {} if self.pads else {"high_resolution_features": features[:-1]}
+        sparse, dense = _prompt_codes(self.model, points)
         logits, quality, *_ = self.model.mask_decoder(
-            image_embeddings=features if self.pads else features[-1],
+            image_embeddings=features[-1],
             image_positional_embeddings=positions,
-            sparse_prompt_embeddings=sparse,
-            dense_prompt_embeddings=dense,
+            sparse_prompt_embeddings=sparse.to(self.dtype),
+            dense_prompt_embeddings=dense.to(self.dtype),
             multimask_output=True,
-            **extra,
+            high_resolution_features=features[:-1],
         )
         return logits[0], quality[0]
+
+
+def _prompt_codes(model: Any, points: Float[Tensor, "prompts 1 2"]) -> tuple[Tensor, Tensor]:
+    """The sparse and dense codes of points that each lie on their object."""
+    labels = torch.ones(1, len(points), 1, dtype=torch.long, device=points.device)
+    return model.prompt_encoder(points[None], labels, None, None)
 
 
 def _with_channels_last(_: object, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
@@ -123,13 +148,11 @@ class _CheckpointSam(Sam):
         return self.model.mask_decoder(self._embedding, encoder.get_dense_pe(), sparse, dense, True)
 
 
-def _model_type(folder: Path) -> str:
-    model_type = json.loads((folder / "config.json").read_bytes()).get("model_type")
-    if model_type not in ("sam", "sam2", "sam2_video"):
-        raise ValueError(f"it is a '{model_type}' model")
-    return model_type
-
-
 def load_sam(path: Path, device: torch.device) -> Sam:
     with loading(path, "SAM or SAM 2"):
-        return _CheckpointSam(path, device) if path.is_file() else _TransformersSam(path, device)
+        if path.is_file():
+            return _CheckpointSam(path, device)
+        model_type = json.loads((path / "config.json").read_bytes()).get("model_type")
+        if model_type not in ("sam", "sam2", "sam2_video"):
+            raise ValueError(f"it is a '{model_type}' model")
+        return (_TransformersSam if model_type == "sam" else _TransformersSam2)(path, device)
