@@ -1,7 +1,7 @@
 """What the protocols on labelled frames have in common: a mask for each (frame, query) pair, scored by its IoU."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,6 +87,11 @@ class MaskProtocol(Protocol[Frames, Answers]):
             panels = [(f"{v}: IoU {100 * iou(p, t):.1f}", comparison(images[v], t, p)) for v, t, p in shown]
             rows = [panels[start : start + 4] for start in range(0, len(panels), 4)]
             save_sheet(folder / "queries" / f"{safe_name(text)}.jpg", rows, f'"{text}"   {LEGEND}')
+
+
+def with_masks(truth: Frames) -> Frames:
+    """Without the queries for things that are not there."""
+    return [replace(frame, masks={text: mask for text, mask in frame.masks.items() if mask.any()}) for frame in truth]
 
 
 def _metrics(rows: Sequence[Mapping[str, Any]]) -> Metrics:

@@ -14,6 +14,7 @@ from bench.errors import InputError
 from bench.methods.method import ProposesInstances
 from bench.metrics.instances import ClassMatches, PredictedInstance, instance_scores, match_instances
 from bench.pictures.points import save_labelled_points
+from bench.protocols.answers import checked_instances
 from bench.protocols.files.folder import Predictions
 from bench.protocols.files.instances import read_instances, write_instances
 from bench.protocols.protocol import Score
@@ -46,7 +47,8 @@ class InstanceAP(PointProtocol[Instances]):
     def predict(self, subject: "Subject", truth: PointTruth) -> Instances:
         proposals = subject.model.propose_instances([subject.query(text) for text in self.texts(truth)], subject.scale)
         things = truth.things
-        return [PredictedInstance(np.unique(members), things[label], score) for members, label, score in proposals]
+        found = checked_instances(proposals, subject.size, len(things))
+        return [instance._replace(label=things[instance.label]) for instance in found]
 
     def score(self, truth: PointTruth, prediction: Instances) -> Score:
         assert truth.instances is not None

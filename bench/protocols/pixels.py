@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from bench.protocols.answers import checked_language
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
 from bench.splat.tracing import Tracer
@@ -32,16 +33,22 @@ class PixelLanguage:
 
 def pixel_languages(gaussians: Gaussians, camera: Camera, levels: Sequence[Language]) -> list[PixelLanguage]:
     """The view is traced once for all levels."""
-    tracer, pixels = Tracer(gaussians, camera), np.arange(camera.width * camera.height)
+    levels = [checked_language(level, len(gaussians)) for level in levels]
     memberships = [_membership(*level) for level in levels]
     bands: list[list[sparse.csr_array]] = [[] for _ in levels]
-    for band in _bands(len(pixels)):
-        traced = tracer.weights(pixels[band])
-        met = traced.gaussians.numpy()[traced.columns.numpy()]
-        weights = sparse.csr_array((traced.values.numpy(), met, traced.starts.numpy()), (len(traced), len(gaussians)))
+    for weights in weight_bands(gaussians, camera):
         for parts, membership in zip(bands, memberships, strict=True):
             parts.append(weights @ membership)
     return [PixelLanguage(sparse.vstack(parts, "csr"), table) for parts, (_, table) in zip(bands, levels, strict=True)]
+
+
+def weight_bands(gaussians: Gaussians, camera: Camera) -> Iterator[Float[sparse.csr_array, "pixels gaussians"]]:
+    """The blend weights of every pixel, a few rows of the image at a time."""
+    tracer, pixels = Tracer(gaussians, camera), np.arange(camera.width * camera.height)
+    for band in _bands(len(pixels)):
+        traced = tracer.weights(pixels[band])
+        met = traced.gaussians.numpy()[traced.columns.numpy()]
+        yield sparse.csr_array((traced.values.numpy(), met, traced.starts.numpy()), (len(traced), len(gaussians)))
 
 
 def _membership(rows: Int[np.ndarray, "gaussians"], table: Float[np.ndarray, "rows d"]) -> sparse.csr_array:

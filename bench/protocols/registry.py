@@ -1,5 +1,6 @@
 """Every protocol, by name."""
 
+from bench.protocols.absent import LERF_3D_ABSENT
 from bench.protocols.instances import INSTANCES
 from bench.protocols.opengaussian import OPENGAUSSIAN
 from bench.protocols.protocol import Protocol
@@ -7,6 +8,6 @@ from bench.protocols.relevancy import LERF_2D
 from bench.protocols.selection import SELECTION
 from bench.protocols.semantic import SEMANTIC
 
-_ALL: tuple[Protocol, ...] = (*SELECTION, LERF_2D, *SEMANTIC, *INSTANCES, *OPENGAUSSIAN)
+_ALL: tuple[Protocol, ...] = (*SELECTION, LERF_3D_ABSENT, LERF_2D, *SEMANTIC, *INSTANCES, *OPENGAUSSIAN)
 
 PROTOCOLS = {protocol.name: protocol for protocol in _ALL}

@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+from jaxtyping import Int
 
 from bench.datasets.dataset import HasLabelledFrames, LabelledFrame
 from bench.methods.method import Selection, SelectsByClick, SelectsByText
+from bench.protocols.answers import checked
 from bench.protocols.frames import Answers, Frames, MaskProtocol
 from bench.scene.view import Mask, View
 
 if TYPE_CHECKING:
     from bench.protocols.subject import Subject
+
+VISIBLE_WEIGHT = 0.5
+_ALONE_ALPHA = 0.7
 
 
 @dataclass(frozen=True)
@@ -30,9 +35,10 @@ class ObjectSelection(MaskProtocol):
         return subject.model.select_by_text(subject.query(text), subject.scale)
 
     def _mask(self, subject: "Subject", selection: Selection, view: View) -> Mask:
+        checked(selection, "A selection", "b", len(subject.gaussians))
         if self.respects_occlusion:
-            return view.photo.as_stored(subject.blended(selection[:, None], view.camera)[0] > 0.5)
-        return view.photo.as_stored(subject.alpha_alone(selection, view.camera) > 0.7)
+            return view.photo.as_stored(subject.blended(selection[:, None], view.camera)[0] > VISIBLE_WEIGHT)
+        return drawn_alone(subject, selection, view)
 
 
 @dataclass(frozen=True)
@@ -48,11 +54,18 @@ class ClickSelection(ObjectSelection):
     def select(self, subject: "Subject", truth: Frames, text: str) -> Selection:
         frame = _clicked_frame(truth, text)
         view = subject.views[frame.view]
-        # The mask lies on the stored image, and the camera sees the undistorted one.
-        width, height = view.camera.width, view.camera.height
-        pixel = view.photo.as_stored(np.arange(width * height).reshape(height, width))[deepest_pixel(frame.masks[text])]
-        y, x = divmod(int(pixel), width)
+        y, x = divmod(int(stored_pixels(view)[deepest_pixel(frame.masks[text])]), view.camera.width)
         return subject.model.select_by_click(subject.click(view.camera, x, y), subject.scale)
+
+
+def drawn_alone(subject: "Subject", selection: Selection, view: View) -> Mask:
+    return view.photo.as_stored(subject.alpha_alone(selection, view.camera) > _ALONE_ALPHA)
+
+
+def stored_pixels(view: View) -> Int[np.ndarray, "height width"]:
+    """Labels lie on the stored image, and the camera sees the undistorted one: its pixel at each stored one."""
+    width, height = view.camera.width, view.camera.height
+    return view.photo.as_stored(np.arange(width * height).reshape(height, width))
 
 
 def deepest_pixel(mask: Mask) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from bench.errors import InputError
 from bench.methods.method import LabelsPoints, RanksPoints
 from bench.metrics.semantic import AbsentRule, ClassCounts, count_classes, count_top_k, restricted, semantic_scores
 from bench.pictures.points import save_labelled_points
+from bench.protocols.answers import checked_indices
 from bench.protocols.files.folder import Predictions
 from bench.protocols.files.labels import Ranked, read_labels, write_labels
 from bench.protocols.files.numbers import no_class
@@ -47,9 +48,10 @@ class PointLabelling(PointProtocol[PointLabels]):
     def predict(self, subject: "Subject", truth: PointTruth) -> PointLabels:
         model, queries = subject.model, [subject.query(text) for text in self.texts(truth)]
         if self.takes_guesses and isinstance(model, RanksPoints):
-            chosen = model.rank_points(queries)
+            chosen = checked_indices(model.rank_points(queries), "Guesses", len(queries), subject.size, None)
         else:
-            chosen = model.label_points(queries, subject.scale)[:, None]
+            labels = model.label_points(queries, subject.scale)
+            chosen = checked_indices(labels, "Labels", len(queries), subject.size)[:, None]
         classes = np.array([*self.asked(truth), no_class(truth)])
         return PointLabels(classes[chosen[subject.answer_rows(len(truth.classes))]])
 

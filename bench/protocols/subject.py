@@ -32,6 +32,11 @@ class Subject:
     points: Float[np.ndarray, "points 3"] | None = None
     """Where the points of the truth are. Unset, as for a scan, point i is the centre of Gaussian i."""
 
+    @property
+    def size(self) -> int:
+        """The length of an answer."""
+        return len(self.gaussians)
+
     def query(self, text: str) -> Query:
         return Query(text, self.embed_text(text))
 
@@ -71,6 +76,10 @@ class ScanSubject:
     points: Float[np.ndarray, "points 3"]
     views: Mapping[str, View]
     scale: Scale = "whole"
+
+    @property
+    def size(self) -> int:
+        return len(self.points)
 
     def query(self, text: str) -> Query:
         return Query(text, np.zeros(0))

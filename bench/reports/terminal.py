@@ -9,6 +9,7 @@ from rich.text import Text
 
 from bench.errors import abridged
 from bench.metrics.masks import iou_scores
+from bench.oracles.diagnosis import CAUSES
 from bench.protocols.registry import PROTOCOLS
 from bench.runs.record import Record
 
@@ -22,6 +23,8 @@ _HEADINGS = {
     "ap50": "AP50",
     "ap25": "AP25",
     "miou_top3": "top-3 mIoU",
+    "false_selection": "false selections",
+    "miou_charged": "charged mIoU",
     "localisation": "localised",
     "iou": "IoU",
     "iou_top3": "top-3 IoU",
@@ -30,6 +33,7 @@ _HEADINGS = {
 }
 _COUNTS = {
     "missing_masks": "Missing masks, which score 0",
+    "unanswered": "Absent objects with a missing mask, which count as selected",
     "empty_masks": "Masks in which nothing was selected",
     "unclassified_points": "Points with no class of the benchmark, which are misses",
     "unscored_instances": "Predicted instances of classes that are not scored",
@@ -54,6 +58,7 @@ def summary(record: Record) -> RenderableType:
         _queries(record),
         _classes(record),
         _scores(record),
+        _losses(record),
         _stages(record),
         *map(Text, _notes(record)),
     ]
@@ -85,8 +90,17 @@ def _queries(record: Record) -> Table | None:
         for row in details.rows:
             if "query" in row:
                 ious.setdefault((scene, row["query"]), []).append(row["iou"])
-    rows = [(*key, len(values), *_percentages(iou_scores(values), ("miou", "macc25"))) for key, values in ious.items()]
-    return table(("scene", "query", "frames", "mIoU", "mAcc@0.25"), rows, text_columns=2) if rows else None
+    losses = {
+        (scene, row.get("query")): row
+        for scene, details in record.details.items()
+        for row in (details.oracle_diagnosis.rows if details.oracle_diagnosis else [])
+    }
+    causes = _causes(record)
+    rows = [
+        (*key, len(values), *_percentages(iou_scores(values) | losses.get(key, {}), ("miou", "macc25", *causes)))
+        for key, values in ious.items()
+    ]
+    return table(("scene", "query", "frames", "mIoU", "mAcc@0.25", *causes), rows, text_columns=2) if rows else None
 
 
 def _classes(record: Record) -> Table | None:
@@ -114,6 +128,24 @@ def _scores(record: Record) -> Table | None:
     keys = list(dict.fromkeys(key for _, metrics in lines for key in metrics))
     rows = [(name, *_percentages(metrics, keys)) for name, metrics in lines]
     return table(("scene", *(_HEADINGS.get(key, key) for key in keys)), rows)
+
+
+def _causes(record: Record) -> list[str]:
+    lost = record.oracle_diagnosis.lost if record.oracle_diagnosis else {}
+    return [cause for cause in CAUSES if cause in lost and (lost[cause] or cause != "absent")]
+
+
+def _losses(record: Record) -> Table | None:
+    overall, causes = record.oracle_diagnosis, _causes(record)
+    if not overall:
+        return None
+    scenes = [(name, d.oracle_diagnosis) for name, d in record.details.items() if d.oracle_diagnosis]
+    rows = [
+        (name, *_percentages(part.lost, causes), f"{part.successes}/{part.samples}")
+        for name, part in (*scenes, ("overall", overall))
+    ]
+    rows += [(f"  {kind} only", *_percentages(lost, causes), "") for kind, lost in overall.groups.items()]
+    return table(("IoU lost to (ORACLE)", *causes, "query success"), rows)
 
 
 def _stages(record: Record) -> Table | None:

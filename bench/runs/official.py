@@ -16,7 +16,7 @@ def compare_with_official(record: Record, scenes: Sequence[str]) -> None:
         record.caveats.append("These are not LERF-OVS's own scenes, so published figures do not compare.")
         return
     record.official_scenes = len(OFFICIAL_SCENES)
-    pairs = sum(len(details.rows) for details in record.details.values())
+    pairs = sum("query" in row for details in record.details.values() for row in details.rows)
     # The click protocol spends one frame of each query on the click.
     if len(record.scenes) == len(OFFICIAL_SCENES) and pairs != OFFICIAL_PAIRS and record.protocol != "click":
         record.caveats.append(f"The labels have {pairs} (frame, query) pairs, where papers score {OFFICIAL_PAIRS}.")

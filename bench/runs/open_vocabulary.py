@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from bench.errors import InputError
-from bench.methods.method import Method, Scene
+from bench.methods.method import Method, ProposesGroups, Scene
+from bench.oracles import ceilings
+from bench.oracles.diagnosis import Ceilings
 from bench.priors.source import segment_views
 from bench.progress import track
-from bench.protocols.protocol import Score
 from bench.protocols.subject import Subject
 from bench.runs.illustrate import illustrate
 from bench.runs.imported import import_gaussians
@@ -22,10 +23,11 @@ from bench.runs.record import Record, SceneDetails, scene_folder
 from bench.runs.saved import save_cameras
 from bench.runs.shared import write_shared
 from bench.runs.sources import Sources
-from bench.runs.stages import Stages
+from bench.runs.stages import Outcome, Stages
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
 from bench.splat.fit import fit_gaussians, mean_psnr
+from bench.store.bundles import bundle, unbundle
 from bench.store.cache import Arrays, Cache, Entry, write_arrays
 from bench.store.digest import file_digest
 from bench.store.files import user_path
@@ -51,7 +53,7 @@ class OpenVocabularyRunner:
     def begin(self, record: Record, folder: Path) -> None:
         record.models = self._sources.fingerprints
 
-    def run(self, name: str, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
+    def run(self, name: str, folder: Path, pictures: bool) -> Outcome:
         return self._pipeline(name).run(self._sources, folder, pictures)
 
 
@@ -77,7 +79,7 @@ class _Pipeline:
             raise InputError(f"{self.name} has no points to fix Gaussians on. Leave out geometry.fixed_centres.")
         return self
 
-    def run(self, sources: Sources, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
+    def run(self, sources: Sources, folder: Path, pictures: bool) -> Outcome:
         plan, settings = self.plan, self.plan.settings
         source = sources.of(self.name, self.training.views)
         # Texts and masks come first, so that a model that fails to load does so before the long fit.
@@ -106,20 +108,21 @@ class _Pipeline:
         ):
             write(own / name) if pictures else write_shared(own / name, folder.parent, key, write)
         fingerprints = {"capture": self.capture.fingerprint(), "truth": self.exam.fingerprint}
-        seen = (fitted.key, fingerprints["capture"])
+        seen, shown = ((entry.key, fingerprints["capture"]) for entry in (fitted, geometry))
         if pictures:
             draw = partial(illustrate, self.name, subject, self.held_out, views)
             self.stages.with_files("pictures", (_PICTURES_VERSION, seen), draw, folder)
         score = self.exam.sit(subject, (seen, texts), self.stages, folder, pictures)
         facts = {
-            "psnr": self._psnr(subject.gaussians, (geometry.key, fingerprints["capture"])) if self.held_out else None,
+            "psnr": self._psnr(subject.gaussians, shown) if self.held_out else None,
             "views": len(self.capture.views),
             "held_out": [view.name for view in self.held_out],
             "dropped_views": self.capture.dropped_views,
             "gaussians": len(gaussians),
             "imported_geometry": self.ply is not None,
         }
-        return score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=self.stages.costs)
+        details = SceneDetails(facts=facts, fingerprints=fingerprints, stages=self.stages.costs)
+        return Outcome(score, details, self._ceilings(subject, seen, shown, folder) if score else None)
 
     def _geometry(self) -> Entry:
         config, ply, frame = self.plan.settings.geometry, self.ply, self.capture.frame
@@ -142,6 +145,13 @@ class _Pipeline:
         entry, arrays = memory.entry("method", inputs, lambda: plan.method.fit(scene, plan.seed).arrays())
         self.stages.count("method", [entry])
         return entry, arrays
+
+    def _ceilings(self, subject: Subject, model: object, geometry: object, folder: Path) -> Ceilings | None:
+        protocol, cache = self.plan.protocol, self.stages.cache
+        asked = (protocol.name, protocol.version, subject.scale, self.exam.fingerprint)
+        inputs = (ceilings.VERSION, model, isinstance(subject.model, ProposesGroups), asked)
+        find = partial(ceilings.find_ceilings, protocol, subject, self.exam.truth, cache, geometry)
+        return unbundle(cache.entry("ceilings", inputs, lambda: bundle(lambda _: find())).load(), folder)
 
     def _psnr(self, gaussians: Gaussians, identity: object) -> float:
         side = self.plan.settings.geometry.max_side

@@ -11,6 +11,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from bench.config import Scale
+from bench.oracles.diagnosis import Diagnosis
+from bench.protocols.protocol import Metrics
 from bench.scene.json_files import read_json
 from bench.store.cost import Cost
 from bench.store.digest import code_digest
@@ -18,8 +20,6 @@ from bench.store.files import atomic_write, make_folder, safe_name, user_path
 
 _FILE = "record.json"
 _PACKAGES = ("splatbench", "torch", "numpy", "numba", "scipy", "transformers", "opencv-python-headless", "gsplat")
-
-Metrics = dict[str, float]
 
 
 class SceneDetails(BaseModel):
@@ -30,6 +30,7 @@ class SceneDetails(BaseModel):
     """Views used, withheld and dropped, the number of Gaussians, and their PSNR on the withheld views."""
     fingerprints: dict[str, str] = {}
     stages: dict[str, Cost] = {}
+    oracle_diagnosis: Diagnosis | None = None
 
 
 class Record(BaseModel):
@@ -43,6 +44,8 @@ class Record(BaseModel):
     groups: dict[str, Metrics] = {}
     rows: list[dict[str, Any]] = []
     scenes: dict[str, Metrics] = {}
+    oracle_diagnosis: Diagnosis | None = None
+    """Where the IoU was lost. It uses the truth, and has no effect on `metrics`."""
     stages: dict[str, Cost] = {}
     """Summed over the scenes."""
     failed: dict[str, str] = {}

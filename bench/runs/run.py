@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from bench.errors import InputError, abridged
+from bench.oracles.diagnosis import Ceilings, diagnose
 from bench.progress import note, showing_progress
 from bench.protocols.protocol import Protocol, Score
 from bench.runs.catalog import METHODS
@@ -89,9 +90,10 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, pictures: bool, 
     record.environment = environment() | describe(device)
     runner.begin(record, folder)
     scores: dict[str, Score] = {}
+    ceilings: dict[str, Ceilings] = {}
     for name in names:
         try:
-            score, record.details[name] = runner.run(name, folder, pictures)
+            outcome = runner.run(name, folder, pictures)
         except Exception as error:
             # With a scene done there is a record to lose, and the fault is this scene's, not the run's.
             if isinstance(error, InputError) and not record.details:
@@ -100,8 +102,14 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, pictures: bool, 
             (folder / f"{safe_name(name)}.error.txt").write_text(traceback.format_exc(), encoding="utf-8")
             note(f"{name}: failed with {record.failed[name]}")
         else:
-            scores |= {name: score} if score else {}
+            record.details[name] = outcome.details
+            scores |= {name: outcome.score} if outcome.score else {}
+            ceilings |= {name: outcome.ceilings} if outcome.ceilings else {}
     summarise(record, plan.protocol, scores)
+    if ceilings and record.metrics:
+        record.oracle_diagnosis, by_scene = diagnose(plan.protocol, scores, ceilings)
+        for name, diagnosis in by_scene.items():
+            record.details[name].oracle_diagnosis = diagnosis
 
 
 def summarise(record: Record, protocol: Protocol, scores: Mapping[str, Score]) -> None:

@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bench.oracles.diagnosis import Ceilings
 from bench.progress import note
 from bench.protocols.protocol import Protocol, Score
-from bench.runs.record import scene_folder
+from bench.runs.record import SceneDetails, scene_folder
 from bench.store.bundles import bundle, unbundle
 from bench.store.cache import Arrays, Cache, Entry
 from bench.store.cost import Cost, total
@@ -33,6 +34,15 @@ class Stages:
     def count(self, stage: str, entries: list[Entry]) -> None:
         cost = self.costs[stage] = total(entry.cost for entry in entries)
         note(f"{self.name}: {stage} " + ("reused" if cost.cached else f"took {cost.seconds:.1f} s"))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one scene."""
+
+    score: Score | None
+    details: SceneDetails
+    ceilings: Ceilings | None = None
 
 
 class Exam:

@@ -11,12 +11,11 @@ from bench.errors import InputError, abridged
 from bench.methods.trained import Task, TrainedMethod
 from bench.nets.training.loop import LOGS
 from bench.progress import track
-from bench.protocols.protocol import Score
 from bench.protocols.subject import ScanSubject
 from bench.runs.plan import Plan, task_kind
 from bench.runs.record import Record, SceneDetails, scene_folder
 from bench.runs.scans import Scans
-from bench.runs.stages import Stages
+from bench.runs.stages import Outcome, Stages
 from bench.store.cache import Cache, write_arrays
 from bench.store.cost import total
 from bench.store.digest import digest, file_digest
@@ -78,7 +77,7 @@ class SupervisedRunner:
         fingerprints = {"input": source, "truth": digest(self.labels)}
         record.training = SceneDetails(facts=dict(self.trained.facts), fingerprints=fingerprints, stages=stages.costs)
 
-    def run(self, name: str, folder: Path, pictures: bool) -> tuple[Score | None, SceneDetails]:
+    def run(self, name: str, folder: Path, pictures: bool) -> Outcome:
         plan, stages = self.plan, Stages(self.cache, name)
         capture, exam = self.scored.capture(name), plan.exam(name)
         key, fitted = self.scored.prepare(capture, stages)
@@ -91,4 +90,4 @@ class SupervisedRunner:
         subject = ScanSubject(model, capture.points.positions, {view.name: view for view in capture.views})
         score = exam.sit(subject, (answer.key, fingerprints["capture"]), stages, folder, pictures)
         facts = {"views": len(capture.views), "dropped_views": capture.dropped_views, **model.facts}
-        return score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=stages.costs)
+        return Outcome(score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=stages.costs))
