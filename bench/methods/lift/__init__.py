@@ -1,0 +1,1 @@
+"""Training-free lifting: each Gaussian gets the mean embedding of the masks that it is drawn into."""

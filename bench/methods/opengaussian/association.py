@@ -1,0 +1,57 @@
+"""Each cluster, drawn alone, takes the language of the masks that agree with it in outline and in feature."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.spatial.distance import cdist
+
+from bench.methods.common.sight import Sight
+from bench.methods.opengaussian.config import AssociationConfig
+from bench.methods.opengaussian.supervision import Supervision, Targets
+from bench.splat.tracing import tracer_for
+
+_MEDIAN_OF = 5
+
+Match = tuple[int, Float[np.ndarray, "e"]]
+"""A mask's area and its embedding."""
+
+
+def find_matches(
+    supervision: Supervision,
+    clusters: Int[np.ndarray, "gaussians"],
+    colours: Float[np.ndarray, "clusters d"],
+    targets: Sequence[Targets],
+    is_shown: Bool[np.ndarray, "views clusters"],
+    config: AssociationConfig,
+) -> list[list[Match]]:
+    """For each cluster, its best mask in each view where that is good enough."""
+    matches: list[list[Match]] = [[] for _ in colours]
+    for sight, target, shown in zip(supervision.sights, targets, is_shown, strict=True):
+        if sight.embeddings is None:
+            continue
+        ious = _silhouette_ious(supervision, sight, clusters, len(colours), config.alpha)
+        scores = ious * (1 - cdist(colours, target.means, "cityblock")) * target.kept
+        areas = sight.areas(supervision.level)
+        for cluster in np.flatnonzero(shown & (scores.max(axis=1) > config.min_score)):
+            mask = scores[cluster].argmax()
+            matches[cluster].append((areas[mask], sight.embeddings[mask]))
+    return matches
+
+
+def pooled(matches: Sequence[Sequence[Match]], size: int, config: AssociationConfig) -> Float[np.ndarray, "clusters e"]:
+    """Unit embeddings, or zero without a match."""
+    language = np.zeros((len(matches), size), np.float32)
+    for row, own in zip(language, matches, strict=True):
+        if embeddings := [embedding for _, embedding in sorted(own, key=lambda match: -match[0])]:
+            row[:] = np.mean(embeddings, 0) if config.pooling == "mean" else np.median(embeddings[:_MEDIAN_OF], 0)
+    return language / np.linalg.norm(language, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def _silhouette_ious(
+    supervision: Supervision, sight: Sight, clusters: np.ndarray, count: int, alpha: float
+) -> Float[np.ndarray, "clusters masks"]:
+    layers, pixels = tracer_for(supervision.gaussians, sight.camera, clusters).silhouettes(alpha)
+    overlaps = sight.overlaps(supervision.level, layers, pixels, count)
+    unions = np.bincount(layers, minlength=count)[:, None] + sight.areas(supervision.level) - overlaps
+    return overlaps / unions.clip(min=1)
