@@ -8,6 +8,8 @@ from bench.scene.view import Mask
 
 Map = Float[np.ndarray, "height width"]
 
+NEGATIVES = ("object", "things", "stuff", "texture")
+
 _TEMPERATURE = 10
 _SMOOTHING = 30  # pixels
 _VOTE = 7  # pixels

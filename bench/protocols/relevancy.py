@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
+from jaxtyping import Float
 
-from bench.config import SCALES
+from bench.config import SCALES, Scale
 from bench.datasets.dataset import HasLabelledFrames, LabelledFrame
 from bench.methods.method import EmbedsGaussians
-from bench.metrics.relevancy import Map, activated, is_localised, peaks, relevancy, smoothed
+from bench.metrics.relevancy import NEGATIVES, Map, activated, is_localised, peaks, relevancy, smoothed
 from bench.protocols.frames import Answers, Frames, MaskProtocol
 from bench.scene.view import Mask
 
 if TYPE_CHECKING:
     from bench.protocols.subject import Subject
 
-NEGATIVES = ("object", "things", "stuff", "texture")
+
+@runtime_checkable
+class DecodesPixels(Protocol):
+    """For language that is not linear in what the Gaussians hold, and so must be blended before it is decoded."""
+
+    def codes(self, scale: Scale) -> Float[np.ndarray, "gaussians c"]: ...
+
+    def cosines(self, codes: Float[np.ndarray, "n c"], texts: Float[np.ndarray, "t d"]) -> Float[np.ndarray, "n t"]:
+        """Between what blended codes decode to, and unit embeddings."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +34,19 @@ class Relevancy(MaskProtocol):
         return list(dict.fromkeys([*self.queries(truth), *NEGATIVES]))
 
     def predict(self, subject: "Subject", truth: Frames) -> Answers:
-        from bench.protocols.pixels import pixel_languages  # It needs torch, which scoring files does not.
+        from bench.protocols.pixel_cosines import Blended, Decoded  # They need torch, which scoring files does not.
 
         # Finest first, as LangSplat numbers its levels, since the first wins a tie.
         scales = sorted(subject.scales or [subject.scale], key=SCALES.index, reverse=True)
-        levels = [subject.model.language(scale) for scale in scales]
+        language = (Decoded if isinstance(subject.model, DecodesPixels) else Blended)(subject, scales)
         masks, found = {}, {}
         for frame in truth:
             view = subject.views[frame.view]
             shape = view.camera.height, view.camera.width
-            languages = pixel_languages(subject.gaussians, view.camera, levels)
-            rivals = [np.max([level.cosines(subject.embed_text(n)) for n in NEGATIVES], axis=0) for level in languages]
-            for text in frame.masks:
-                cosines = (level.cosines(subject.embed_text(text)) for level in languages)
+            levels = language.cosines(view.camera, np.array([*map(subject.embed_text, [*frame.masks, *NEGATIVES])]))
+            rivals = [level[-len(NEGATIVES) :].max(axis=0) for level in levels]
+            for index, text in enumerate(frame.masks):
+                cosines = (level[index] for level in levels)
                 maps = [view.photo.as_stored(values.reshape(shape)) for values in map(relevancy, cosines, rivals)]
                 masks[frame.view, text], found[frame.view, text] = mask_and_peaks(maps)
         return Answers(masks, found)
@@ -61,6 +70,6 @@ LERF_2D = Relevancy(
     name="lerf-2d",
     version=1,
     summary="Threshold each frame's map of relevancy to the text, at its best level, and localise (LangSplat)",
-    needs=EmbedsGaussians,
+    needs=cast(type, EmbedsGaussians | DecodesPixels),
     offered_by=HasLabelledFrames,
 )

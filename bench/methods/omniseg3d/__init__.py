@@ -1,1 +1,1 @@
-"""OmniSeg3D."""
+"""OmniSeg3D: one feature on each Gaussian, whose cosines fall with the distance in a hierarchy of patches."""
