@@ -25,8 +25,11 @@ class TreeConfig(Config):
 class ObjectTree:
     """Nodes are numbered depth first. Each is the part of one mask that lies in its parent."""
 
-    labels: Int32[np.ndarray, "levels height width"]
-    """The node over each pixel at each level; -1 is none."""
+    shape: tuple[int, int]
+    lengths: Int32[np.ndarray, "runs"]
+    """Of the runs of pixels, in reading order, along which no level changes."""
+    runs: Int32[np.ndarray, "levels runs"]
+    """The node over each run at each level; -1 is none."""
     parents: Int[np.ndarray, "nodes"]
     """-1 for a root."""
     masks: Int[np.ndarray, "nodes"]
@@ -34,6 +37,11 @@ class ObjectTree:
 
     def __len__(self) -> int:
         return len(self.parents)
+
+    @property
+    def labels(self) -> Int32[np.ndarray, "levels height width"]:
+        """The node over each pixel. Each use decodes them anew."""
+        return self.runs.repeat(self.lengths, axis=1).reshape(-1, *self.shape)
 
 
 def build_object_tree(mask_labels: Int[np.ndarray, "levels height width"], config: TreeConfig) -> ObjectTree:
@@ -43,15 +51,19 @@ def build_object_tree(mask_labels: Int[np.ndarray, "levels height width"], confi
     if config.edges:
         maps = [np.where(_is_edge(level), -1, level) for level in maps]
 
-    stride = int(mask_labels.max(initial=0)) + 1
+    pixels = np.reshape(maps, (len(maps), -1))
+    starts = np.flatnonzero(np.append(True, (pixels[:, 1:] != pixels[:, :-1]).any(axis=0)))
+    runs, lengths = pixels[:, starts], np.diff(starts, append=pixels.shape[1]).astype(np.int32)
+
+    stride = int(runs.max(initial=0)) + 1
     nodes: list[tuple[int, int]] = []  # (parent, mask), level by level
-    labels = np.full(mask_labels.shape, -1, np.int32)
+    labels = np.full(runs.shape, -1, np.int32)
     above = labels[0].copy()
-    for depth, level in enumerate(maps):
+    for depth, level in enumerate(runs):
         inside = (level >= 0) & (above >= 0) if depth and config.cut else level >= 0
         pairs = (above[inside] + 1) * stride + level[inside]
-        areas = np.bincount(pairs)
-        kept = np.flatnonzero((areas > 0) & (areas >= config.min_share * level.size))
+        areas = np.bincount(pairs, lengths[inside])
+        kept = np.flatnonzero((areas > 0) & (areas >= config.min_share * pixels.shape[1]))
         numbers = np.full(len(areas), -1, np.int32)
         numbers[kept] = len(nodes) + np.arange(len(kept))
         labels[depth][inside] = numbers[pairs]
@@ -61,7 +73,7 @@ def build_object_tree(mask_labels: Int[np.ndarray, "levels height width"], confi
     parents, masks = np.array(nodes, int).reshape(-1, 2).T
     order = np.array(_depth_first(parents, -1), int)
     rank = np.append(np.argsort(order), -1).astype(np.int32)
-    return ObjectTree(rank[labels], rank[parents[order]], masks[order])
+    return ObjectTree(mask_labels.shape[1:], lengths, rank[labels], rank[parents[order]], masks[order])
 
 
 def _filled(maps: list[np.ndarray]) -> list[np.ndarray]:

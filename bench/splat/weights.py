@@ -35,25 +35,26 @@ class BlendWeights:
     def to(self, device: torch.device) -> "BlendWeights":
         return BlendWeights(*(tensor.to(device) for tensor in vars(self).values()))
 
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The starts, columns and values, for a CPU kernel."""
+        return self.starts.numpy(), self.columns.numpy().view(np.uint32), self.values.numpy()
+
     def spread(self, signal: Float[Tensor, "rays channels"]) -> Float[Tensor, "columns channels"]:
         result = signal.new_zeros(len(self.gaussians), signal.shape[1])
         if signal.device.type != "cpu":
             return result.index_add_(0, self.columns, self.values[:, None] * signal[self._rays()])
-        _spread(*self._arrays(), (0,) * signal.shape[1], signal.contiguous().numpy(), result.numpy())
+        _spread(*self.arrays(), (0,) * signal.shape[1], signal.contiguous().numpy(), result.numpy())
         return result
 
     def _gather(self, features: Tensor) -> Tensor:
         result = features.new_zeros(len(self), features.shape[1])
         if features.device.type != "cpu":
             return result.index_add_(0, self._rays(), self.values[:, None] * features[self.columns])
-        _gather(*self._arrays(), (0,) * features.shape[1], features.contiguous().numpy(), result.numpy())
+        _gather(*self.arrays(), (0,) * features.shape[1], features.contiguous().numpy(), result.numpy())
         return result
 
     def _rays(self) -> Int[Tensor, "entries"]:
         return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
-
-    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.starts.numpy(), self.columns.numpy().view(np.uint32), self.values.numpy()
 
 
 class _Blend(torch.autograd.Function):

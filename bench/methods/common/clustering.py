@@ -28,7 +28,7 @@ def cluster(
     sample = rng.choice(len(features), min(4 * len(features), _FITTED_POINTS), p=chances)
     points = np.hstack([_standardised(features, sample), position_weight * _standardised(positions, sample)])
     centres = _k_means(points[sample], count, rng)
-    return np.unique(vq(points, centres)[0], return_inverse=True)[1]
+    return _nearest(points, centres)
 
 
 def nearest_donors(
@@ -65,5 +65,13 @@ def _k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
         seeds, errors = [*seeds, trials[best]], outcomes[best]
     centres = points[seeds]
     for _ in range(_ITERATIONS):
-        centres = group_means(points, np.unique(vq(points, centres)[0], return_inverse=True)[1])
+        centres, before = group_means(points, _nearest(points, centres)), centres
+        if np.array_equal(centres, before):
+            break
     return centres
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> Int[np.ndarray, "n"]:
+    """Numbered without the centres that no point is nearest to."""
+    nearest = vq(points, centres, check_finite=False)[0]
+    return ((np.bincount(nearest) > 0).cumsum() - 1)[nearest]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy.sparse import csr_array
 
 from bench.methods.common.config import LanguageConfig
 from bench.methods.common.means import group_means
@@ -51,18 +52,22 @@ def companions(
 ) -> Bool[np.ndarray, "nodes nodes"]:
     """Pairs of nodes that usually lie in one mask. k-means must fill its count, so it cuts whole things in pieces."""
     count = int(nodes.max()) + 1
-    together, seen = np.zeros((2, count, count), np.uint16)
-    for sight in filter(lambda sight: len(sight.tree), sights):
-        masks, weights = _by_visible_pixels(sight, level, nodes, count)
-        shown = np.flatnonzero(weights)
-        seen[np.ix_(shown, shown)] += 1
-        together[np.ix_(shown, shown)] += masks[shown, None] == masks[shown]
-    return (together >= np.maximum(min_agreement * seen, _MIN_SHARED_VIEWS)) | np.eye(count, dtype=bool)
+    matches = [_by_visible_pixels(sight, level, nodes, count) for sight in sights if len(sight.tree)]
+    masks, weights = np.reshape(matches, (-1, 2, count)).transpose(1, 2, 0)
+    shown = (weights > 0).astype(np.float32)
+    rows, views = np.nonzero(shown)
+    names = masks[rows, views].astype(int) * len(matches) + views  # Each mask of each view has its own.
+    lies_in = csr_array((shown[rows, views], (rows, names)), (count, names.max(initial=0) + 1))
+    together, seen = (lies_in @ lies_in.T).tocoo(), shown @ shown.T
+    pairs = np.eye(count, dtype=bool)
+    least = np.maximum(min_agreement * seen[together.coords].astype(float), _MIN_SHARED_VIEWS)
+    pairs[together.coords] |= together.data >= least
+    return pairs
 
 
 def _by_visible_pixels(sight: Sight, level: int, nodes: np.ndarray, count: int) -> Matches:
     """The mask that holds most of what shows of a node, weighted by how large and how exact the match is."""
-    overlaps = sight.overlaps(level, sight.visible_nodes(nodes), slice(None), count)
+    overlaps = sight.visible_overlaps(level, nodes, count)
     masks, shared, node_areas = overlaps.argmax(axis=1), overlaps.max(axis=1), overlaps.sum(axis=1)
     iou = shared / (node_areas + sight.areas(level)[masks] - shared).clip(min=1)
     return masks, np.sqrt(shared) * iou * (shared > _MIN_SHARE_INSIDE * node_areas) * (shared >= _MIN_PIXELS)

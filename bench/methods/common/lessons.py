@@ -37,7 +37,7 @@ class Lesson:
         pull = (rays.areas - 1) / np.maximum(rays.sizes.cpu().numpy() - 1, 1) * (pulls & config.pull)
         if config.pull_reduction == "mean":
             pull /= rays.areas * siblings
-        pairs = np.array(np.nonzero(np.triu(rays.nodes[:, None] == rays.nodes, 1) & (pushes & config.push)))
+        pairs = _sibling_pairs(rays.nodes, pushes & config.push)
         push = 2 / (siblings * (siblings - 1))[pairs[0]]
         arrays = (pull.astype(np.float32), pairs, push.astype(np.float32))
         return Lesson(rays, *(torch.from_numpy(array).to(rays.members.device) for array in arrays))
@@ -55,6 +55,14 @@ class Lesson:
         pull = self.pull_weights.index_select(0, segments) @ deviations.square().sum(dim=1)
         gaps = prototypes.index_select(0, self.pairs[0]) - prototypes.index_select(0, self.pairs[1])
         return pull + self.push_weights @ (gaps.square().sum(dim=1) + push_offset).reciprocal()
+
+
+def _sibling_pairs(nodes: Int[np.ndarray, "segments"], pushes: np.ndarray | bool) -> Int[np.ndarray, "2 pairs"]:
+    """Each segment that pushes, with each later one of its node. Segments come sorted by node."""
+    segments = np.arange(len(nodes))
+    later = (np.searchsorted(nodes, nodes, "right") - segments - 1) * pushes
+    firsts = segments.repeat(later)
+    return np.array([firsts, firsts + 1 + np.arange(len(firsts)) - (later.cumsum() - later)[firsts]])
 
 
 def as_colours(features: Float[Tensor, "n d"]) -> Float[Tensor, "n d"]:

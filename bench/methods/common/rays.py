@@ -12,8 +12,10 @@ from bench.methods.common.config import RayConfig
 from bench.methods.common.sight import Sight
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.lanes import compiled
 from bench.splat.render import render
 from bench.splat.tracing import tracer_for
+from bench.splat.weights import BlendWeights
 
 Blend = Callable[[Float[Tensor, "members d"]], Float[Tensor, "rays d"]]
 
@@ -34,6 +36,8 @@ class Rays:
     nodes: Int[np.ndarray, "segments"]
     masks: Int[np.ndarray, "segments"]
     """Numbered as the nodes of the view's tree."""
+    weights: BlendWeights | None = None
+    """What `blend` multiplies by, unless it rasterises."""
 
     def means(self, values: Float[Tensor, "rays d"]) -> Float[Tensor, "segments d"]:
         sums = values.new_zeros(len(self.sizes), values.shape[1]).index_add(0, self.segments, values)
@@ -63,15 +67,14 @@ def cast_rays(
     matched = np.tile(sight.areas(level) > 0, (nodes.max() + 1, 1)) if matched is None else matched
     tracer = tracer_for(gaussians, sight.camera, np.where(matched.any(axis=1)[nodes], nodes, -1))
     layers, pixels = tracer.silhouettes(min_alpha)
-    numbers = np.where(matched, matched.cumsum().reshape(matched.shape) - 1, -1)
-    segments = np.pad(numbers, ((0, 0), (0, 1)), constant_values=-1)[layers, sight.masks(level)[pixels]]
-    areas = np.bincount(segments + 1, minlength=matched.sum() + 1)[1:]
+    numbers = np.where(matched, matched.cumsum(dtype=np.int32).reshape(matched.shape) - 1, -1)
+    segments, areas = _segments(layers, pixels, sight.masks(level), numbers, matched.sum())
     is_literal = config.form == "literal"
     drawn = sample_by_segment(segments, areas, 0 if is_literal else config.rays, rng)
     if not len(drawn):
         return None
 
-    layers, pixels = layers[drawn], pixels[drawn]
+    layers, pixels, weights = layers[drawn], pixels[drawn], None
     present, segments, sizes = np.unique(segments[drawn], return_inverse=True, return_counts=True)
     if is_literal:
         members, blend = _rasterising(gaussians, nodes, sight.camera, layers, pixels)
@@ -80,7 +83,7 @@ def cast_rays(
         members, blend = weights.gaussians, weights.__matmul__
     owners, masks = np.argwhere(matched)[present].T
     on_device = torch.from_numpy(segments).to(members.device), torch.from_numpy(sizes).to(members.device).float()
-    return Rays(members, blend, on_device[0], on_device[1], areas[present], owners, masks)
+    return Rays(members, blend, on_device[0], on_device[1], areas[present], owners, masks, weights)
 
 
 def sample_by_segment(
@@ -94,10 +97,36 @@ def sample_by_segment(
         return np.flatnonzero(segments >= 0)
     shares = np.sqrt(areas) / np.sqrt(areas).sum()
     quotas = np.minimum(areas, np.ceil(budget * shares).clip(min=2)).astype(int)
-    order = np.argsort(segments.astype(np.min_scalar_type(-len(areas) - 1)), kind="stable")
-    starts = len(segments) - areas.sum() + areas.cumsum() - areas
-    picks = [start + rng.choice(a, q, replace=False) for start, a, q in zip(starts, areas, quotas, strict=True)]
-    return np.sort(order[np.concatenate(picks)])
+    return _draw(segments, areas, quotas, rng.random(quotas.sum()))
+
+
+@compiled
+def _segments(layers: np.ndarray, pixels: np.ndarray, masks: np.ndarray, numbers: np.ndarray, count: int) -> tuple:
+    """The segment of each (layer, pixel), or -1; and each segment's area."""
+    segments, areas = np.full(len(pixels), -1, np.int32), np.zeros(count + 1, np.int64)
+    for index, pixel in enumerate(pixels):
+        if masks[pixel] >= 0:
+            segments[index] = numbers[layers[index], masks[pixel]]
+            areas[segments[index]] += 1
+    return segments, areas[:count]
+
+
+@compiled
+def _draw(segments: np.ndarray, areas: np.ndarray, quotas: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """Floyd's algorithm picks ranks within each segment, without replacement; one pass then finds them."""
+    cursors, is_picked, used = areas.cumsum() - areas, np.zeros(areas.sum(), np.bool_), 0
+    for segment, first in enumerate(cursors):
+        for last in range(areas[segment] - quotas[segment], areas[segment]):
+            rank = int(uniforms[used] * (last + 1))
+            is_picked[first + (last if is_picked[first + rank] else rank)] = True
+            used += 1
+    drawn, size = np.empty(used + 1, np.int64), 0
+    for index, segment in enumerate(segments):
+        if segment >= 0:
+            drawn[size] = index
+            size += is_picked[cursors[segment]]
+            cursors[segment] += 1
+    return drawn[:size]
 
 
 def _rasterising(

@@ -1,18 +1,17 @@
 """The cascade: learn, cluster, and repeat inside each cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from bench.config import SCALES, Scale
 from bench.methods.common.clustering import cluster, groups, nearest_donors
+from bench.methods.common.config import RayConfig
 from bench.methods.common.language import associate, companions
-from bench.methods.common.lessons import Lesson
 from bench.methods.common.sight import Sight
-from bench.methods.common.training import train
 from bench.methods.method import Scene
 from bench.methods.treegs import csd
 from bench.methods.treegs.config import TreeGaussianConfig
@@ -23,13 +22,14 @@ from bench.progress import track
 from bench.store.cache import Arrays
 
 _JITTER = 0.05  # Push cannot part prototypes that coincide, as they do in a node after a stage of pull.
+_LEARNING, _NOISE, _CLUSTERING = range(3)
 
 
 @dataclass(frozen=True)
 class TreeGaussian:
     config: TreeGaussianConfig
 
-    version = 1
+    version = 2
     model_type = TreeModel
 
     @property
@@ -39,8 +39,10 @@ class TreeGaussian:
     def fit(self, scene: Scene, seed: int) -> TreeModel:
         cascade = _Cascade(scene, self.config, seed)
         levels = [cascade.global_level()]
-        for scale in self.config.cascade:
-            levels.append(cascade.local_level(levels[-1], SCALES.index(scale)) if self.config.local else levels[0])
+        for depth, scale in enumerate(self.config.cascade, 1):
+            levels.append(
+                cascade.local_level(depth, levels[-1], SCALES.index(scale)) if self.config.local else levels[0]
+            )
         return TreeModel(tuple(levels), self.config)
 
     def load(self, arrays: Arrays) -> TreeModel:
@@ -49,66 +51,73 @@ class TreeGaussian:
 
 class _Cascade:
     def __init__(self, scene: Scene, config: TreeGaussianConfig, seed: int) -> None:
-        self.gaussians, self.device, self.config = scene.gaussians.to(scene.device), scene.device, config
-        self.positions = scene.gaussians.means.numpy()
-        self.rng, self.generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
+        self.gaussians, self.remember, self.config = scene.gaussians.to(scene.device), scene.remember, config
+        self.positions, self.seed = scene.gaussians.means.numpy(), seed
         self.sights = [Sight.of(view, self.gaussians, config.tree) for view in track(scene.views, "Building trees")]
 
     def global_level(self) -> Level:
-        everything = np.zeros(len(self.gaussians), np.int32)
-        stage = Stage(self.gaussians, everything, 0, self.config.global_stage, self.config)
-        optimal = np.array([csd.Mode.OPTIMAL])
-        lessons = [stage.lesson(s, s.areas(0)[None] > 0, optimal, self.rng) for s in track(self.sights, "Tracing")]
-        # As in OpenGaussian. From a start of mean zero, pull is content with noise that blends to nothing.
-        start = self.rng.random((len(everything), self.config.dimensions))
-        features, influence = self._learn(stage, start, lessons)
-        features += self.config.clusters.noise * features.std(axis=0) * self.rng.normal(size=features.shape)  # (8)
-        return self._divide(stage, features, influence, [self.config.clusters.roots])
+        config = self.config
+        stage = Stage(self.gaussians, np.zeros(len(self.gaussians), np.int32), 0, config.global_stage, config)
 
-    def local_level(self, above: Level, level: int) -> Level:
-        count = len(above.parents)
-        matches = [
-            csd.matched_masks(s.overlaps(level, s.visible_nodes(above.nodes), slice(None), count), s.areas(level))
-            for s in self.sights
-        ]
-        splits = np.array([matched.sum(axis=1) for matched in matches])  # (views, nodes)
-        reference = csd.reference_splits(splits, self.config.csd_window) if self.config.csd else splits
-        children = reference.max(axis=0).clip(1, self.config.clusters.max_children)
+        def learn(rng: np.random.Generator) -> Arrays:
+            # As in OpenGaussian. From a start of mean zero, pull is content with noise that blends to nothing.
+            start = rng.random((len(self.gaussians), config.dimensions))
+            modes = np.full((len(self.sights), 1), csd.Mode.OPTIMAL)
+            return stage.learn(start, self.sights, lambda sight: sight.areas(0)[None] > 0, modes, rng)
+
+        learned = self._remembered(0, stage, config.dimensions, learn)
+        features = learned["features"]
+        noise = self._rng(0, _NOISE).standard_normal(features.shape, np.float32)
+        features = features + config.clusters.noise * features.std(axis=0) * noise  # (8)
+        return self._divide(0, stage, features, learned["influence"], np.array([config.clusters.roots]))
+
+    def local_level(self, depth: int, above: Level, level: int) -> Level:
+        config = self.config
+
+        def matched(sight: Sight) -> Bool[np.ndarray, "nodes masks"]:
+            return csd.matched_masks(sight.visible_overlaps(level, above.nodes, len(above.parents)), sight.areas(level))
+
+        splits = np.array([matched(sight).sum(axis=1) for sight in self.sights])  # (views, nodes)
+        reference = csd.reference_splits(splits, config.csd_window) if config.csd else splits
+        children, modes = reference.max(axis=0).clip(1, config.clusters.max_children), csd.modes(splits, reference)
+        divides = children[:, None] > 1
 
         # Nodes share no Gaussians, so training them all at once equals training each alone.
-        stage = Stage(self.gaussians, above.nodes, level, self.config.local_stage, self.config)
-        views = list(zip(self.sights, matches, csd.modes(splits, reference), strict=True))
-        lessons = [
-            stage.lesson(sight, matched & (children > 1)[:, None], modes, self.rng)
-            for sight, matched, modes in track(views, "Tracing")
-        ]
-        start = (
-            above.features + _JITTER * self.rng.normal(size=above.features.shape) * (children > 1)[above.nodes, None]
-        )
-        return self._divide(stage, *self._learn(stage, start, lessons), children)
+        stage = Stage(self.gaussians, above.nodes, level, config.local_stage, config)
 
-    def _learn(
-        self, stage: Stage, start: Float[np.ndarray, "gaussians f"], offered: Sequence[Lesson | None]
-    ) -> tuple[Float[np.ndarray, "gaussians f"], Float[np.ndarray, "gaussians"]]:
-        """Features, and each Gaussian's influence on the rays. One with none takes its nearest neighbour's feature."""
-        lessons = [lesson for lesson in offered if lesson]
-        initial = torch.nn.functional.normalize(torch.tensor(start, dtype=torch.float32, device=self.device), dim=1)
-        features = train(initial, lessons, stage.training, self.generator).cpu().numpy()
-        influence = np.zeros(len(features), np.float32)
-        for lesson in lessons:
-            influence[lesson.members.cpu().numpy()] += lesson.rays.influence().cpu().numpy()
-        return features[nearest_donors(self.positions, influence > 0, stage.nodes)], influence
+        def learn(rng: np.random.Generator) -> Arrays:
+            start = above.features + _JITTER * rng.normal(size=above.features.shape) * divides[above.nodes]
+            return stage.learn(start, self.sights, lambda sight: matched(sight) & divides, modes, rng)
+
+        learned = self._remembered(depth, stage, (above.features, divides, modes), learn)
+        return self._divide(depth, stage, learned["features"], learned["influence"], children)
+
+    def _remembered(
+        self, depth: int, stage: Stage, given: object, learn: Callable[[np.random.Generator], Arrays]
+    ) -> Arrays:
+        """Keyed by just what learning reads, so that a change to anything else reuses it."""
+        rays = {name: getattr(self.config, name) for name in RayConfig.model_fields}
+        inputs = (self.seed, depth, self.config.tree, rays, stage.nodes, stage.level, stage.training, given)
+        return self.remember("features", inputs, partial(learn, self._rng(depth, _LEARNING)))
+
+    def _rng(self, depth: int, purpose: int) -> np.random.Generator:
+        """A stream of its own, which does not depend on whether earlier work was done or remembered."""
+        return np.random.default_rng([depth, purpose, self.seed])
 
     def _divide(
-        self, stage: Stage, features: np.ndarray, influence: np.ndarray, children: Int[np.ndarray, "nodes"] | list[int]
+        self,
+        depth: int,
+        stage: Stage,
+        features: Float[np.ndarray, "gaussians f"],
+        influence: Float[np.ndarray, "gaussians"],
+        children: Int[np.ndarray, "nodes"],
     ) -> Level:
-        config = self.config
+        config, rng = self.config, self._rng(depth, _CLUSTERING)
         nodes = np.empty(len(features), np.int32)
         parents: list[int] = []
         for parent, (own, count) in enumerate(zip(groups(stage.nodes), children, strict=True)):
-            inner = cluster(
-                features[own], self.positions[own], influence[own], count, config.clusters.position_weight, self.rng
-            )
+            position_weight = config.clusters.position_weight
+            inner = cluster(features[own], self.positions[own], influence[own], count, position_weight, rng)
             nodes[own] = len(parents) + inner
             parents += [parent] * (inner.max() + 1)
 

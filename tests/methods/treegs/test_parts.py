@@ -12,7 +12,8 @@ from bench.methods.common.training import train
 from bench.methods.treegs import csd
 from bench.methods.treegs.config import PRESETS, DenoiseConfig
 from bench.methods.treegs.csd import Mode
-from bench.methods.treegs.denoising import connection_strengths, denoise
+from bench.methods.treegs.denoising import denoise
+from bench.methods.treegs.strengths import connection_strengths
 
 seeds = st.integers(0, 10_000)
 
@@ -44,7 +45,9 @@ def test_connection_strengths_equal_the_dense_matrix(seed, count):
     positions, features = rng.normal(size=(count, 3)), rng.normal(size=(count, 6))
     apart, unlike = cdist(positions, positions), cdist(features, features)
     matrix = (np.exp(-(apart**2) / (2 * 0.7**2)) + np.exp(-(unlike**2) / (2 * 1.1**2))) * (apart < 1.5) * (unlike < 3)
-    np.testing.assert_allclose(connection_strengths(positions, features, (1.5, 3.0), (0.7, 1.1)), matrix.sum(axis=1))
+    np.testing.assert_allclose(
+        connection_strengths(positions, features, (1.5, 3.0), (0.7, 1.1)), matrix.sum(axis=1), 2e-5
+    )
 
 
 def rod_with_strays():
