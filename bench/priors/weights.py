@@ -50,11 +50,11 @@ def _find(name: str) -> Weights:
         return Weights(path, digest([(file.name, file_digest(file)) for file in files]))
     if path.suffix.lower() in (".pth", ".pt", ".bin", ".safetensors") or path.is_absolute() or name[:1] in ".~":
         raise InputError(f"The model {path} does not exist. Give the path of a checkpoint, or a Hugging Face name.")
-    snapshot = _downloaded(name) or _download(name)
+    snapshot = downloaded(name) or _download(name)
     return Weights(snapshot, f"{name}@{snapshot.name}")
 
 
-def _downloaded(repository: str) -> Path | None:
+def downloaded(repository: str) -> Path | None:
     from huggingface_hub import snapshot_download
 
     try:

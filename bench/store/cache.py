@@ -4,9 +4,11 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from filelock import FileLock
@@ -64,6 +66,15 @@ class Cache:
             arrays, cost = measure(compute)
             write_arrays(path, arrays, {_COST: json.dumps(asdict(cost))})
         return Entry(key, path, cost)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder for throwaway runs, which meanwhile use an empty cache in it, so that they compute every stage."""
+    from unittest.mock import patch
+
+    with TemporaryDirectory(prefix="splatbench-") as folder, patch.dict(os.environ, BENCH_CACHE=f"{folder}/cache"):
+        yield Path(folder)
 
 
 def _cost_if_intact(path: Path) -> Cost | None:

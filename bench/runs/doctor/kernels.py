@@ -8,8 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.nets.backbones import build_backbone
+from bench.nets.config import PTV3_PRESETS, SPUNET_PRESETS, Ptv3Config, SpUNetConfig
 from bench.nets.sparse.convolve import convolve
 from bench.nets.sparse.sites import Sites
+from bench.nets.training.loop import seeded
+from bench.nets.voxels import Voxels
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
 from bench.splat.photometric import photometric_loss
@@ -24,7 +28,7 @@ Outputs = Mapping[str, Tensor]
 class Parity:
     name: str
     error: float
-    """|device - CPU| / |CPU|, for a kernel; the difference in mIoU, for a method."""
+    """|device - CPU| / |CPU|."""
     tolerance: float
 
     @property
@@ -83,13 +87,26 @@ def _traced(device: torch.device) -> Outputs:
     }
 
 
+def _cells(device: torch.device) -> Tensor:
+    return (30 * _noise(6000, 3, device=device)).long().unique(dim=0)
+
+
 def _convolved(device: torch.device) -> Outputs:
-    grid = (30 * _noise(6000, 3, device=device)).long().unique(dim=0)
+    grid = _cells(device)
     features = (_noise(len(grid), 32, device=device) - 0.5).requires_grad_()
     taps = (_noise(27, 32, 48, device=device) - 0.5).requires_grad_()
     output = convolve(features, taps, Sites(grid, torch.zeros_like(grid[:, 0])).neighbours(3))
     d_features, d_taps = torch.autograd.grad(output.square().sum(), (features, taps))
     return {"output": output, "gradient of features": d_features, "gradient of weights": d_taps}
+
+
+def _inferred(config: Ptv3Config | SpUNetConfig, device: torch.device) -> Outputs:
+    grid = _cells(device)
+    features = _noise(len(grid), 6, device=device).requires_grad_()
+    with seeded(device, 0):
+        backbone = build_backbone(config, features.shape[1]).to(device).eval()
+        output = backbone(Voxels(grid / 30, grid, features, torch.zeros_like(grid[:, 0])))
+    return {"output": output, "gradient": torch.autograd.grad(output.square().sum(), features)[0]}
 
 
 _KERNELS: Mapping[str, tuple[Callable[[torch.device], Outputs], float]] = {
@@ -98,4 +115,6 @@ _KERNELS: Mapping[str, tuple[Callable[[torch.device], Outputs], float]] = {
     "photometric loss": (_photometric, 1e-2),
     "blend weights": (_traced, 1e-2),
     "convolution": (_convolved, 1e-4),
+    "PTv3": (partial(_inferred, PTV3_PRESETS["default"].changed({"shuffle_orders": False})), 1e-2),
+    "SparseUNet": (partial(_inferred, SPUNET_PRESETS["default"]), 1e-2),
 }
