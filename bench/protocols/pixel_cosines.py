@@ -8,7 +8,7 @@ from jaxtyping import Float
 from numba import prange
 
 from bench.config import Scale
-from bench.protocols.answers import checked, checked_language
+from bench.methods.answers import checked, checked_language
 from bench.protocols.pixels import weight_bands
 from bench.protocols.subject import Subject
 from bench.scene.camera import Camera

@@ -1,4 +1,4 @@
-"""Features that say only what belongs together. A text reaches them through a click on the mask that is most like it."""
+"""Features that say only what belongs together. A text reaches them by a click on the mask most like it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -10,11 +10,24 @@ from jaxtyping import Float, Int
 
 from bench.config import SCALES, Scale
 from bench.methods.common.perceptron import Perceptron, in_chunks, lengths, unit
-from bench.methods.method import Query, Selection
-from bench.metrics.relevancy import relevancy
+from bench.methods.method import Query, Scene, Selection
+from bench.metrics.relevancy import NEGATIVES, relevancy
+from bench.priors.source import SegmentedView
 from bench.store.cache import Arrays
 
 _EVEN = 0.5  # The relevancy of something as like the query as it is like a negative text.
+
+
+def embedded_views(scene: Scene) -> dict[SegmentedView, Float[np.ndarray, "masks d"]]:
+    """Those with any mask, and their embeddings."""
+    embedded = {view: own for view in scene.views if (own := view.embeddings()) is not None and len(own)}
+    if not embedded:
+        raise ValueError("No embedded view has a mask, so there is no language to learn.")
+    return embedded
+
+
+def negatives(scene: Scene) -> Float[np.ndarray, "negatives d"]:
+    return np.array([scene.embed_text(text) for text in NEGATIVES])
 
 
 @dataclass(frozen=True, eq=False)

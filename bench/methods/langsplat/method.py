@@ -11,12 +11,11 @@ from torch.nn.functional import normalize
 
 from bench.config import SCALES, Scale
 from bench.methods.common.adam import descend
-from bench.methods.common.language_field import LanguageField
+from bench.methods.common.language_field import LanguageField, embedded_views, negatives
 from bench.methods.common.patches import Batch, Patches, cast_batches, well_seen_donors
 from bench.methods.langsplat.autoencoder import compress
 from bench.methods.langsplat.config import LangSplatConfig
 from bench.methods.method import Scene
-from bench.metrics.relevancy import NEGATIVES
 from bench.priors.object_tree import build_object_tree
 from bench.progress import track
 from bench.store.cache import Arrays
@@ -61,7 +60,7 @@ class LangSplat:
     def fit(self, scene: Scene, seed: int) -> LangSplatModel:
         config, gaussians = self.config, scene.gaussians.to(scene.device)
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-        embedded = {view: own for view in scene.views if (own := view.embeddings()) is not None}
+        embedded = embedded_views(scene)
         embeddings = torch.from_numpy(np.concatenate(list(embedded.values()))).to(scene.device)
         codes, decoder = compress(embeddings, config.dimensions, config.autoencoder, generator)
 
@@ -79,8 +78,7 @@ class LangSplat:
         )
         donors = well_seen_donors(gaussians, (lesson.batch for lesson in lessons), config.min_seen)
         levels = normalize(learned.cpu()[donors].unflatten(1, (len(SCALES), -1)), dim=2).transpose(0, 1)
-        negatives = np.array([scene.embed_text(text) for text in NEGATIVES])
-        return LangSplatModel(levels.contiguous().numpy(), decoder, decoder.layers[-1], negatives, config.cut)
+        return LangSplatModel(levels.contiguous().numpy(), decoder, decoder.layers[-1], negatives(scene), config.cut)
 
     def load(self, arrays: Arrays) -> LangSplatModel:
         return LangSplatModel.from_arrays(arrays, self.config.cut)

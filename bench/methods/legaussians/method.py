@@ -9,14 +9,13 @@ from jaxtyping import Float
 from scipy.special import softmax
 
 from bench.config import SCALES, Scale
-from bench.methods.common.language_field import LanguageField
+from bench.methods.common.language_field import LanguageField, embedded_views, negatives
 from bench.methods.common.patches import Batch, Patches, cast_batches, well_seen_donors
 from bench.methods.common.perceptron import Perceptron
 from bench.methods.legaussians.codebook import Dense, learn_codebook, mean_language
 from bench.methods.legaussians.config import LEGaussiansConfig
 from bench.methods.legaussians.learning import Learner, Lesson
 from bench.methods.method import Scene
-from bench.metrics.relevancy import NEGATIVES
 from bench.priors.dino import Dino
 from bench.priors.object_tree import build_object_tree
 from bench.progress import track
@@ -43,8 +42,6 @@ class LEGaussians:
     def fit(self, scene: Scene, seed: int) -> LEGaussiansModel:
         config, generator = self.config, torch.Generator().manual_seed(seed)
         views = list(self._dense_views(scene, np.random.default_rng(seed)))
-        if not views:
-            raise ValueError("No embedded view has a mask, so there is no language to learn.")
         firsts = [next(iter(view.values())) for view in views]
         codebook = learn_codebook(firsts, config.dino.weight, config.codebook, generator)
         lessons = [Lesson(b, codebook.similarities(dense).argmax(dim=1)) for view in views for b, dense in view.items()]
@@ -53,8 +50,8 @@ class LEGaussians:
 
         donors = well_seen_donors(scene.gaussians, (lesson.batch for lesson in lessons), config.min_seen)
         codes = learner.split(learner.table.values)[0].cpu().numpy()[donors]
-        basis, negatives = codebook.language.cpu().numpy(), np.array([scene.embed_text(text) for text in NEGATIVES])
-        return LEGaussiansModel(codes[None], Perceptron.of(learner.decoder), basis, negatives, config.cut)
+        basis = codebook.language.cpu().numpy()
+        return LEGaussiansModel(codes[None], Perceptron.of(learner.decoder), basis, negatives(scene), config.cut)
 
     def load(self, arrays: Arrays) -> LEGaussiansModel:
         return LEGaussiansModel.from_arrays(arrays, self.config.cut)
@@ -63,7 +60,7 @@ class LEGaussians:
         """For each embedded view that has masks, its batches and the features at their pixels."""
         config, device, gaussians = self.config, scene.device, scene.gaussians.to(scene.device)
         dino = Dino(config.dino.model, config.dino.side, Cache(), device) if config.dino.weight else None
-        embedded = {view: own for view in scene.views if (own := view.embeddings()) is not None and len(own)}
+        embedded = embedded_views(scene)
         for view in track(embedded, "Tracing"):
             masks, camera = view.masks()
             tree = build_object_tree(masks.labels, config.tree)

@@ -1,4 +1,4 @@
-"""Hierarchical contrast: a ray is drawn to each patch that shares masks with its own, the more so the more they share."""
+"""Hierarchical contrast: a ray is drawn to other patches by how many masks they share with its own."""
 
 from dataclasses import dataclass
 
