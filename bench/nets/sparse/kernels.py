@@ -1,7 +1,7 @@
 """CPU kernels for float32. They read rows where they lie, so nothing is gathered or scattered through memory.
 
-Both products keep a tile of 8 x 16 sums in registers. Each sum has one owner and a fixed order of terms, so results do
-not depend on the number of threads.
+Both products keep a tile of sums, a few rows of sixteen, in registers. Each sum has one owner and a fixed order of
+terms, so results depend neither on the number of threads nor on the number of rows.
 """
 
 from collections.abc import Callable
@@ -10,14 +10,18 @@ import numba
 import numpy as np
 import torch
 from jaxtyping import Float32, Int
+from llvmlite.binding import get_host_cpu_features
 from numba import prange
+from numba.cpython.unsafe.tuple import tuple_setitem
 from torch import Tensor
 from torch.nn.functional import pad
 
 from bench.nets.sparse.pairs import Pairs
 from bench.splat.lanes import WIDTH, Lanes, compiled, filled, inlined, load, store, threaded
 
-_ROWS = 8
+_MOST_ROWS = 8
+_ROWS = _MOST_ROWS if get_host_cpu_features().get("avx512f") else 4
+"""With narrower registers, a tile of eight rows would spill and take nearly twice as long."""
 _REGION = 1024
 """Consecutive sites whose rows stay in cache while every tap passes over them."""
 _CHUNK = 64
@@ -36,7 +40,7 @@ def apply_taps(
 def correlate(
     features: Float32[Tensor, "inputs c_in"], d_outputs: Float32[Tensor, "outputs c_out"], pairs: Pairs
 ) -> Float32[Tensor, "taps c_in c_out"]:
-    left, right = _padded(features, _ROWS), _padded(d_outputs, WIDTH)
+    left, right = _padded(features, _MOST_ROWS), _padded(d_outputs, WIDTH)
     sums = features.new_zeros(len(pairs.bounds), left.shape[1], right.shape[1])
     _run(_correlate, left, right, pairs.sources, pairs.targets, pairs.bounds, sums)
     return sums[:, : features.shape[1], : d_outputs.shape[1]]
@@ -111,12 +115,12 @@ def _apply_taps(
 def _apply_tap(
     x: np.ndarray, panels: np.ndarray, tap: int, inputs: np.ndarray, outputs: np.ndarray, count: int, sums: np.ndarray
 ) -> None:
-    a, b, c, d, e, f, g, h = inputs[0], inputs[1], inputs[2], inputs[3], inputs[4], inputs[5], inputs[6], inputs[7]
     for panel in range(panels.shape[1]):
         tile = _empty_tile()
         for k in range(np.uint64(x.shape[1])):
-            column = x[a, k], x[b, k], x[c, k], x[d, k], x[e, k], x[f, k], x[g, k], x[h, k]
-            tile = _add_outer(tile, column, load(panels, (tap, panel, k, 0)))
+            weights = load(panels, (tap, panel, k, 0))
+            for row in range(_ROWS):
+                tile = _added(tile, row, x[inputs[row], k] * weights)
         for row in range(_ROWS):
             if row < count:
                 place = outputs[row], panel * WIDTH
@@ -147,9 +151,9 @@ def _correlate_chunk(x: np.ndarray, y: np.ndarray, sources: np.ndarray, targets:
         for j in range(0, y.shape[1], WIDTH):
             tile = _empty_tile()
             for pair in range(len(sources)):
-                r = x[np.uint64(sources[pair]), np.uint64(i) :]
-                column = r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]
-                tile = _add_outer(tile, column, load(y, (targets[pair], j)))
+                source, gradients = np.uint64(sources[pair]), load(y, (targets[pair], j))
+                for row in range(_ROWS):
+                    tile = _added(tile, row, x[source, np.uint64(i + row)] * gradients)
             for row in range(_ROWS):
                 store(sums, (i + row, j), load(sums, (i + row, j)) + tile[row])
 
@@ -157,18 +161,9 @@ def _correlate_chunk(x: np.ndarray, y: np.ndarray, sources: np.ndarray, targets:
 @inlined
 def _empty_tile() -> tuple:
     zero = filled(0)
-    return zero, zero, zero, zero, zero, zero, zero, zero
+    return (zero, zero, zero, zero, zero, zero, zero, zero)[:_ROWS]
 
 
 @inlined
-def _add_outer(tile: tuple, column: tuple, row: Lanes) -> tuple:
-    return (
-        tile[0] + column[0] * row,
-        tile[1] + column[1] * row,
-        tile[2] + column[2] * row,
-        tile[3] + column[3] * row,
-        tile[4] + column[4] * row,
-        tile[5] + column[5] * row,
-        tile[6] + column[6] * row,
-        tile[7] + column[7] * row,
-    )
+def _added(tile: tuple, row: int, term: Lanes) -> tuple:
+    return tuple_setitem(tile, row, tile[row] + term)
