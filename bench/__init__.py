@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.errors import InputError
+    from bench.reports.tables import published, tables
     from bench.runs.data_check import check_data
     from bench.runs.data_get import get_data
     from bench.runs.export import export_gaussians
@@ -13,8 +14,11 @@ if TYPE_CHECKING:
     from bench.runs.run import run
     from bench.runs.saved import SavedScene
     from bench.runs.score import score
+    from bench.studies.ablate import Ablation
+    from bench.studies.archive import load_records, pack_records
 
 __all__ = [
+    "Ablation",
     "InputError",
     "Record",
     "SavedScene",
@@ -23,12 +27,17 @@ __all__ = [
     "export_gaussians",
     "get_data",
     "load_record",
+    "load_records",
+    "pack_records",
+    "published",
     "run",
     "score",
+    "tables",
 ]
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _MODULES = {
+    "Ablation": "bench.studies.ablate",
     "InputError": "bench.errors",
     "Record": "bench.runs.record",
     "SavedScene": "bench.runs.saved",
@@ -37,8 +46,12 @@ _MODULES = {
     "export_gaussians": "bench.runs.export",
     "get_data": "bench.runs.data_get",
     "load_record": "bench.runs.record",
+    "load_records": "bench.studies.archive",
+    "pack_records": "bench.studies.archive",
+    "published": "bench.reports.tables",
     "run": "bench.runs.run",
     "score": "bench.runs.score",
+    "tables": "bench.reports.tables",
 }
 
 

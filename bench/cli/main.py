@@ -5,11 +5,14 @@ import sys
 
 import typer
 
+from bench.cli.ablate import ablate_command
+from bench.cli.conform import conform_command
 from bench.cli.data import data_app
 from bench.cli.export import export_command
 from bench.cli.listing import list_command
 from bench.cli.run import run_command
 from bench.cli.score import score_command
+from bench.cli.table import table_command
 from bench.errors import InputError
 
 app = typer.Typer(
@@ -21,7 +24,10 @@ app = typer.Typer(
 )
 app.command("run")(run_command)
 app.command("score")(score_command)
+app.command("ablate")(ablate_command)
+app.command("table")(table_command)
 app.command("export")(export_command)
+app.command("conform")(conform_command)
 app.command("list")(list_command)
 app.add_typer(data_app, name="data")
 

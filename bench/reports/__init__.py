@@ -1,1 +1,1 @@
-"""Records as tables."""
+"""Records as tables, plots and pages."""

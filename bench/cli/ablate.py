@@ -1,0 +1,58 @@
+"""`bench ablate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bench
+from bench.cli.common import Changes, Data, Device, Out, Preset, Scenes, parse_changes
+from bench.cli.table import Format, show
+
+
+def ablate_command(
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="A study that `bench table` lists, or FILE.toml.")
+    ],
+    dataset: Annotated[str | None, typer.Option(help="A dataset's layout.  [default: the study's]")] = None,
+    data: Data = None,
+    scenes: Scenes = None,
+    preset: Preset = "default",
+    changes: Changes = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Seeds 0 to N-1.  [default: the study's]")] = None,
+    only: Annotated[list[str] | None, typer.Option(help="Only this row or column; may be repeated.")] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", help="Processes to run at a time.")] = 1,
+    device: Device = "auto",
+    pictures: Annotated[bool, typer.Option(help="Draw the runs of seed 0.")] = True,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached, and stop.")] = False,
+    form: Format = None,
+    out: Out = Path("runs"),
+) -> None:
+    """Run what studies lack, then print and save their tables."""
+    from rich.console import Console
+
+    from bench.reports.console import for_terminal
+    from bench.reports.files import save_study
+    from bench.reports.plan import plan_grid
+    from bench.reports.tables import Tables
+
+    ablation = bench.Ablation(
+        names,
+        dataset,
+        data=data,
+        scenes=scenes or (),
+        preset=preset,
+        settings=parse_changes(changes),
+        seeds=seeds,
+        only=only or (),
+        out=out,
+    )
+    if dry_run:
+        Console().print(for_terminal(plan_grid(ablation.schedule, ablation.first_missing_stages(device))))
+        return
+    Console(stderr=True).print(for_terminal(plan_grid(ablation.schedule)))
+    results = ablation.run(device=device, jobs=jobs, pictures=pictures, progress=True)
+    show(Tables(results), form)
+    for one in results:
+        typer.echo(f"Saved in {save_study(one, ablation.out / 'tables')}.*", err=True)
+    raise typer.Exit(1 if ablation.has_failures else 0)

@@ -1,0 +1,1 @@
+"""Tables, ablations and sweeps declared as data; their statistics; published figures."""

@@ -1,0 +1,56 @@
+"""Reading a folder of records, and packing many into one small file."""
+
+import lzma
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from bench.errors import InputError
+from bench.runs.record import Record, load_record
+from bench.store.files import atomic_write, make_folder, user_path
+
+_PACK = ".jsonl.xz"
+
+
+def load_records(out: Path | str) -> list[Record]:
+    """Every record at any depth under `out`, oldest first: in runs' folders, in bare .json files and in packs."""
+    folder = user_path(out)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder of records. Run something first, or name the folder with --out.")
+    return sorted(_records_under(folder), key=lambda record: record.created)
+
+
+def pack_records(records: Sequence[Record], path: Path | str) -> None:
+    """One record a line. They repeat each other so much that together they shrink far more than one by one."""
+    path = user_path(path)
+    if not path.name.endswith(_PACK) or path.exists():
+        raise InputError(f"Cannot pack into {path}. Name a new file that ends in {_PACK}.")
+    make_folder(path.parent, "Name a file in another folder.")
+    with atomic_write(path) as file:
+        file.write(lzma.compress("".join(f"{record.model_dump_json()}\n" for record in records).encode()))
+
+
+def _records_under(folder: Path) -> Iterator[Record]:
+    for parent, folders, names in os.walk(folder):
+        here = Path(parent)
+        # A run that is under way, or was killed, has its folders but no record.
+        if "record.json" in names or {"scenes", "predictions", "training"} & set(folders):
+            folders.clear()
+            if "record.json" in names:
+                yield load_record(here)
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (here / name for name in sorted(names) if not name.startswith(".")):
+            if path.name.endswith(_PACK):
+                yield from _unpacked(path)
+            elif path.suffix == ".json":
+                yield load_record(path).model_copy(update={"folder": None})
+
+
+def _unpacked(path: Path) -> list[Record]:
+    try:
+        return [Record.model_validate_json(line) for line in lzma.decompress(path.read_bytes()).splitlines()]
+    except (OSError, lzma.LZMAError, ValidationError) as error:
+        raise InputError(f"{path} is damaged, or not a pack of records. Copy it again, or move it away.") from error
