@@ -10,7 +10,7 @@ from bench.cli.common import Changes, Data, Dataset, Device, Json, Out, Preset, 
 
 
 def run_command(
-    method: Annotated[str, typer.Option(help="See `bench list`.")],
+    method: Annotated[str, typer.Option(help="See `bench list`; or a plug-in, as path/to/file.py:Class.")],
     dataset: Dataset,
     data: Data = None,
     scenes: Scenes = None,

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from bench.priors.source import SegmentedView, TextEncoder
     from bench.scene.gaussians import Gaussians
+    from bench.scene.view import View
     from bench.store.cache import Arrays
 
 Selection = Bool[np.ndarray, "gaussians"]
@@ -42,6 +43,8 @@ class Scene:
     data, configs and NumPy arrays) must hold all else that `compute` depends on, the seed included. A part that is
     reused draws no random numbers, so give it a generator of its own.
     """
+    photos: "tuple[View, ...]" = ()
+    """Every view that is not withheld, with priors or without, in capture order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +80,14 @@ class Method(Protocol):
     def fit(self, scene: Scene, seed: int) -> Model: ...
 
     def load(self, arrays: "Arrays") -> Model: ...
+
+
+@runtime_checkable
+class AnswersInAdvance(Protocol):
+    """A method that cannot be questioned once `fit` has returned, as a command cannot."""
+
+    def asked(self, needs: type, texts: Sequence[str], scale: Scale) -> Method:
+        """The method whose `fit` answers these. It must be a dataclass, which stands for them in the cache's key."""
 
 
 @runtime_checkable

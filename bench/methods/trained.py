@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from bench.methods.method import Model
 from bench.scene.points import PointCloud
+from bench.scene.view import View
 
 if TYPE_CHECKING:
     import torch
@@ -40,6 +41,8 @@ class Scan:
     normals: Float[np.ndarray, "points 3"]
     gaussians: "FittedScan | None" = None
     """Fitted as the method's `geometry` says, if it has one."""
+    views: tuple[View, ...] = ()
+    """Posed images, only for a method whose `reads_views` is true."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,6 @@ class Trained(Model, Protocol):
     def fit(self, scan: Scan) -> ScanModel: ...
 
 
-@runtime_checkable
 class TrainedMethod(Protocol):
     """Built from its typed config alone."""
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from bench.datasets.dataset import PointTruth
+from bench.methods.answers import checked_groups
 from bench.methods.method import ProposesGroups
 from bench.metrics.semantic import restricted
 from bench.oracles.diagnosis import Ceilings
 from bench.oracles.labellings import by_gaussian, by_group, class_votes
 from bench.oracles.selections import Search
-from bench.protocols.answers import checked_groups
 from bench.protocols.frames import Frames, MaskProtocol, with_masks
 from bench.protocols.protocol import Protocol
 from bench.protocols.selection import ObjectSelection

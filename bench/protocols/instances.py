@@ -11,10 +11,10 @@ from bench.datasets.dataset import HasPointTruth, PointTruth
 from bench.datasets.scannet.dataset import ScanNet, ScanNet200
 from bench.datasets.scannetpp.dataset import ScanNetPP
 from bench.errors import InputError
+from bench.methods.answers import checked_instances
 from bench.methods.method import ProposesInstances
 from bench.metrics.instances import ClassMatches, PredictedInstance, instance_scores, match_instances
 from bench.pictures.points import save_labelled_points
-from bench.protocols.answers import checked_instances
 from bench.protocols.files.folder import Predictions
 from bench.protocols.files.instances import read_instances, write_instances
 from bench.protocols.protocol import Score

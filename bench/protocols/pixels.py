@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from bench.protocols.answers import checked_language
+from bench.methods.answers import checked_language
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
 from bench.splat.tracing import Tracer

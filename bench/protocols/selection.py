@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Int
 
 from bench.datasets.dataset import HasLabelledFrames, LabelledFrame
+from bench.methods.answers import checked
 from bench.methods.method import Selection, SelectsByClick, SelectsByText
-from bench.protocols.answers import checked
 from bench.protocols.frames import Answers, Frames, MaskProtocol
 from bench.scene.view import Mask, View
 

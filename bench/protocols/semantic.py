@@ -15,10 +15,10 @@ from bench.datasets.s3dis.dataset import S3dis
 from bench.datasets.scannet.dataset import ScanNet, ScanNet200
 from bench.datasets.scannetpp.dataset import ScanNetPP
 from bench.errors import InputError
+from bench.methods.answers import checked_indices
 from bench.methods.method import LabelsPoints, RanksPoints
 from bench.metrics.semantic import AbsentRule, ClassCounts, count_classes, count_top_k, restricted, semantic_scores
 from bench.pictures.points import save_labelled_points
-from bench.protocols.answers import checked_indices
 from bench.protocols.files.folder import Predictions
 from bench.protocols.files.labels import Ranked, read_labels, write_labels
 from bench.protocols.files.numbers import no_class

@@ -1,6 +1,6 @@
 """The methods and datasets, by name. Their code is imported only when one is chosen, so that listing is instant."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,18 +17,24 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class MethodEntry:
     summary: str
-    factory: str
-    presets: str
+    factory: str | Callable[[Config], Any]
+    presets: str | Mapping[Preset, Config]
     reimplementation: bool
     """Whether this is our implementation of somebody else's paper."""
     is_trained: bool = False
     """Whether it is a `TrainedMethod`, which learns from labelled scans, or a `Method`."""
+    source: str = ""
+    """The hash of a plug-in's code."""
 
     def config(self, preset: Preset) -> Config:
-        return resolve_name(self.presets)[preset]
+        return _resolved(self.presets)[preset]
 
     def build(self, config: Config) -> Any:
-        return resolve_name(self.factory)(config)
+        return _resolved(self.factory)(config)
+
+
+def _resolved(named: object) -> Any:
+    return resolve_name(named) if isinstance(named, str) else named
 
 
 @dataclass(frozen=True)
@@ -136,6 +142,12 @@ METHODS: Mapping[str, MethodEntry] = {
         "bench.methods.gcept.config:SPUNET_BASELINE_PRESETS",
         reimplementation=True,
         is_trained=True,
+    ),
+    "external": MethodEntry(
+        "Any command, in its own environment, on a scene's Gaussians or a scan's points",
+        "bench.methods.external.on_gaussians:External",
+        "bench.methods.external.config:PRESETS",
+        reimplementation=False,
     ),
 }
 

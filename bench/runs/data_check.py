@@ -10,11 +10,12 @@ from pydantic import BaseModel, computed_field, create_model
 from bench.config import Config
 from bench.datasets.dataset import Dataset, HasLabelledFrames, HasPointTruth, HasTestSplit, LabelledFrame
 from bench.datasets.lerf_labels import read_labels
-from bench.datasets.lerf_ovs import OFFICIAL_PAIRS, OFFICIAL_SCENES, LerfOvs, check_labels_fit
+from bench.datasets.lerf_ovs import LerfOvs, check_labels_fit
 from bench.datasets.scannet.dataset import OPENGAUSSIAN_SCENES
 from bench.errors import InputError, abridged, look_up
 from bench.progress import showing_progress, track
 from bench.runs.catalog import DATASETS
+from bench.runs.official import RELEASES
 from bench.runs.plan import chosen_scenes
 from bench.runs.pose_fit import MIN_AGREEMENT, MIN_POINTS, draw_fits, fit_of, median_agreement
 from bench.scene.capture import Capture
@@ -94,7 +95,7 @@ def check_data(
                 _check_frames(checks[name], opened, name, capture)
             if isinstance(opened, HasPointTruth) and not hides_labels:
                 _check_vertices(checks[name], opened, name, capture)
-    official, scene_set = _scene_set(opened, checks, entry.official_scenes(chosen.flattened()))
+    official, scene_set = _scene_set(dataset, checks, entry.official_scenes(chosen.flattened()))
     return DataCheck(dataset=dataset, scenes=checks, official=official, scene_set=scene_set)
 
 
@@ -193,16 +194,9 @@ def _check_vertices(check: SceneCheck, dataset: HasPointTruth, scene: str, captu
             check.warnings.append("No vertex has one of the benchmark's classes.")
 
 
-def _scene_set(
-    dataset: Dataset, checks: Mapping[str, SceneCheck], official_size: int | None
-) -> tuple[bool | None, str]:
-    if isinstance(dataset, LerfOvs):
-        if checks.keys() != set(OFFICIAL_SCENES):
-            return False, f"These are not exactly the official scenes, which are {abridged(OFFICIAL_SCENES)}."
-        pairs = sum(check.pairs or 0 for check in checks.values())
-        return pairs == OFFICIAL_PAIRS, (
-            f"The scenes have the official names, and {pairs} pairs of frame and query; papers score {OFFICIAL_PAIRS}."
-        )
+def _scene_set(dataset: str, checks: Mapping[str, SceneCheck], official_size: int | None) -> tuple[bool | None, str]:
+    if dataset in RELEASES:
+        return RELEASES[dataset].verdict(checks, sum(check.pairs or 0 for check in checks.values()))
     if absent := [name for name, check in checks.items() if check.points is None and check.labelled_vertices is None]:
         return False, f"This is not a whole split: nothing could be read of {abridged(absent)}."
     if checks.keys() == set(OPENGAUSSIAN_SCENES):

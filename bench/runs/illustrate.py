@@ -28,7 +28,8 @@ def illustrate(
     photos = [(view.name, view.image(camera)) for view, camera in zip(views, cameras, strict=True)]
     drawn = [("Gaussians", _image(render(subject.gaussians, camera).image.cpu().numpy())) for camera in cameras]
     save_sheet(folder / "geometry.jpg", [photos, drawn], "Withheld views" if held_out else "Fitted views")
-    save_sheet(folder / "masks.jpg", [_mask_panels(view) for view in evenly_spaced(segmented, _VIEWS)])
+    if segmented:
+        save_sheet(folder / "masks.jpg", [_mask_panels(view) for view in evenly_spaced(segmented, _VIEWS)])
 
     illustrations = subject.model.illustrations() if isinstance(subject.model, Illustrates) else {}
     for name, dimensions, paint in (("features", 2, feature_colours), ("clusters", 1, cluster_colours)):

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from bench.errors import InputError
-from bench.methods.method import Method, ProposesGroups, Scene
+from bench.methods.method import AnswersInAdvance, Method, ProposesGroups, Scene
 from bench.oracles import ceilings
 from bench.oracles.diagnosis import Ceilings
-from bench.priors.source import segment_views
+from bench.priors.source import PriorSource, SegmentedView, segment_views
 from bench.progress import track
 from bench.protocols.subject import Subject
 from bench.runs.illustrate import illustrate
@@ -20,15 +20,14 @@ from bench.runs.imported import import_gaussians
 from bench.runs.memory import Memory
 from bench.runs.plan import SCENES_KEPT, Plan
 from bench.runs.record import Record, SceneDetails, scene_folder
-from bench.runs.saved import save_cameras
-from bench.runs.shared import write_shared
-from bench.runs.sources import Sources
+from bench.runs.saved import save_scene
+from bench.runs.sources import Sources, no_embedding
 from bench.runs.stages import Outcome, Stages
 from bench.scene.gaussians import Gaussians
-from bench.scene.gaussians_ply import read_gaussians, write_gaussians
+from bench.scene.gaussians_ply import read_gaussians
 from bench.splat.fit import fit_gaussians, mean_psnr
 from bench.store.bundles import bundle, unbundle
-from bench.store.cache import Arrays, Cache, Entry, write_arrays
+from bench.store.cache import Arrays, Cache, Entry
 from bench.store.digest import file_digest
 from bench.store.files import user_path
 
@@ -51,7 +50,7 @@ class OpenVocabularyRunner:
             self._sources.of(name, views[name])
 
     def begin(self, record: Record, folder: Path) -> None:
-        record.models = self._sources.fingerprints
+        record.models |= self._sources.fingerprints
 
     def run(self, name: str, folder: Path, pictures: bool) -> Outcome:
         return self._pipeline(name).run(self._sources, folder, pictures)
@@ -80,16 +79,15 @@ class _Pipeline:
         return self
 
     def run(self, sources: Sources, folder: Path, pictures: bool) -> Outcome:
-        plan, settings = self.plan, self.plan.settings
-        source = sources.of(self.name, self.training.views)
+        plan, source = self.plan, sources.of(self.name, self.training.views)
+        embed_text = source.embed_text if source else no_embedding
         # Texts and masks come first, so that a model that fails to load does so before the long fit.
-        texts = {text: source.embed_text(text) for text in self.exam.texts()}
-        views = segment_views(source, self.training.views, settings.masks.max_views, settings.embeddings.max_views)
-        self.stages.count("masks", [view.mask_entry for view in views])
-        self.stages.count("embeddings", [view.embedding_entry for view in views if view.embedding_entry])
+        texts = {text: embed_text(text) for text in self.exam.texts()}
+        views = self._priors(source) if source else ()
         geometry = self._geometry()
         gaussians = Gaussians(**{name: torch.from_numpy(array) for name, array in geometry.load().items()})
-        fitted, arrays = self._method(Scene(gaussians, views, source.embed_text, self.device), geometry)
+        scene = Scene(gaussians, views, embed_text, self.device, photos=self.training.views)
+        fitted, arrays = self._method(scene, geometry)
 
         subject = Subject(
             model=plan.method.load(arrays),
@@ -100,13 +98,9 @@ class _Pipeline:
             scales=plan.method.scales,
             points=None if self.capture.is_scan else self.capture.points.positions,
         )
-        own, frame = scene_folder(folder, self.name), self.capture.frame
-        save_cameras(own, self.capture)
-        for name, key, write in (
-            ("gaussians.ply", (geometry.key, frame), lambda path: write_gaussians(path, gaussians, frame)),
-            ("model.npz", fitted.key, lambda path: write_arrays(path, arrays)),
-        ):
-            write(own / name) if pictures else write_shared(own / name, folder.parent, key, write)
+        save_scene(
+            scene_folder(folder, self.name), self.capture, gaussians, arrays, None if pictures else folder.parent
+        )
         fingerprints = {"capture": self.capture.fingerprint(), "truth": self.exam.fingerprint}
         seen, shown = ((entry.key, fingerprints["capture"]) for entry in (fitted, geometry))
         if pictures:
@@ -124,6 +118,13 @@ class _Pipeline:
         details = SceneDetails(facts=facts, fingerprints=fingerprints, stages=self.stages.costs)
         return Outcome(score, details, self._ceilings(subject, seen, shown, folder) if score else None)
 
+    def _priors(self, source: PriorSource) -> tuple[SegmentedView, ...]:
+        settings = self.plan.settings
+        views = segment_views(source, self.training.views, settings.masks.max_views, settings.embeddings.max_views)
+        self.stages.count("masks", [view.mask_entry for view in views])
+        self.stages.count("embeddings", [view.embedding_entry for view in views if view.embedding_entry])
+        return views
+
     def _geometry(self) -> Entry:
         config, ply, frame = self.plan.settings.geometry, self.ply, self.capture.frame
 
@@ -135,14 +136,18 @@ class _Pipeline:
         return self.stages.run("geometry", (_GEOMETRY_VERSION, inputs), compute)
 
     def _method(self, scene: Scene, geometry: Entry) -> tuple[Entry, Arrays]:
-        plan = self.plan
+        plan, method, config = self.plan, self.plan.method, self.plan.settings.method
+        if isinstance(method, AnswersInAdvance):
+            method = config = method.asked(plan.protocol.needs, self.exam.texts(), plan.scale)
+        # Imported Gaussians do not stand for the photographs, as fitted ones do.
+        name = plan.method_name + plan.source + (self.training.fingerprint() if self.ply else "")
         priors = [(v.view.camera, v.mask_entry.key, v.embedding_entry and v.embedding_entry.key) for v in scene.views]
         # A method may embed texts of its own, so the text encoder's answer to one stands for the encoder.
         given = (geometry.key, priors, scene.embed_text("object"))
-        memory = Memory(self.stages.cache, (plan.method_name, plan.method.version, self.device.type, given))
+        memory = Memory(self.stages.cache, (name, method.version, self.device.type, given))
         scene = replace(scene, remember=memory.remember)
-        inputs = (memory.identity, plan.settings.method, plan.seed)
-        entry, arrays = memory.entry("method", inputs, lambda: plan.method.fit(scene, plan.seed).arrays())
+        inputs = (memory.identity, config, plan.seed)
+        entry, arrays = memory.entry("method", inputs, lambda: method.fit(scene, plan.seed).arrays())
         self.stages.count("method", [entry])
         return entry, arrays
 

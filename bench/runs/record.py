@@ -4,6 +4,7 @@ import os
 import platform
 import uuid
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
@@ -111,6 +112,7 @@ def environment() -> dict[str, Any]:
     }
 
 
+@cache
 def _installed(package: str) -> str | None:
     try:
         return version(package)

@@ -1,17 +1,18 @@
 """Running a method on a dataset."""
 
 import traceback
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from bench.errors import InputError, abridged
+from bench.methods.external.config import ExternalConfig
+from bench.methods.external.process import logging_to
 from bench.oracles.diagnosis import Ceilings, diagnose
 from bench.progress import note, showing_progress
 from bench.protocols.protocol import Protocol, Score
-from bench.runs.catalog import METHODS
 from bench.runs.official import compare_with_official
 from bench.runs.plan import Plan, chosen_scenes, make_plan
 from bench.runs.record import Record, environment
@@ -45,63 +46,66 @@ def run(
     before any long work. A scene that fails later is listed in the record's `failed`, and the others still run.
     """
     plan = make_plan(method, dataset, Path(data) if data else None, protocol, preset, scale, settings or {}, seed)
+    with showing_progress(progress):
+        return carry_out(plan, scenes, device, Path(out), Cache(), pictures)
+
+
+def carry_out(plan: Plan, scenes: Sequence[str] | str, device: str, out: Path, cache: Cache, pictures: bool) -> Record:
     names = chosen_scenes(plan.dataset, scenes)
     unlabelled = [name for name in names if plan.exam(name).truth is None]
     record = Record(
-        method=method,
-        dataset=dataset,
+        method=plan.method_name,
+        dataset=plan.dataset_name,
         protocol=plan.protocol.name,
         scale=plan.scale,
         unlabelled=unlabelled,
         left_out=[name for name in plan.dataset.scene_names() if name not in names],
         oracle=plan.protocol.is_oracle or plan.settings.flattened().get("priors") == "oracle",
-        reimplementation=METHODS[method].reimplementation,
-        preset=preset,
-        seed=seed,
+        reimplementation=plan.entry.reimplementation,
+        preset=plan.preset,
+        seed=plan.seed,
         protocol_version=plan.protocol.version,
         method_version=plan.method.version,
         config=plan.settings.flattened(),
         changed=plan.changed,
+        models={"method": plan.source} if plan.source else {},
     )
     # A scene without labels adds nothing to a score, so it runs only if it is named or there is nothing else.
     names = names if scenes or names == unlabelled else [name for name in names if name not in unlabelled]
-    folder = record.make_folder(Path(out))
+    folder = record.make_folder(out)
     try:
-        with showing_progress(progress):
-            if unlabelled:
-                note(f"No labels were found for {abridged(unlabelled)}, which will not be scored.")
-            _run_scenes(plan, names, device, pictures, folder, record)
+        if unlabelled:
+            note(f"No labels were found for {abridged(unlabelled)}, which will not be scored.")
+        _run_scenes(plan, names, device, cache, pictures, record)
     except BaseException:
         with suppress(OSError):
             folder.rmdir()  # Only if nothing was written.
         raise
-    compare_with_official(record, plan.dataset.scene_names())
+    compare_with_official(record, plan.protocol, plan.dataset.scene_names())
     record.save()
     return record
 
 
-def _run_scenes(plan: Plan, names: list[str], device_name: str, pictures: bool, folder: Path, record: Record) -> None:
+def _run_scenes(plan: Plan, names: list[str], device_name: str, cache: Cache, pictures: bool, record: Record) -> None:
     # torch takes seconds to import, which a mistyped name should not have to wait for.
     from bench.runs.devices import choose_device, describe
 
-    cache, device = Cache(), choose_device(device_name)
-    runner_type = resolve_name(_SUPERVISED if METHODS[plan.method_name].is_trained else _OPEN_VOCABULARY)
+    assert record.folder
+    folder, device = record.folder, choose_device(device_name)
+    runner_type = resolve_name(_SUPERVISED if plan.entry.is_trained else _OPEN_VOCABULARY)
     runner = runner_type(plan, names, cache, device)
     record.environment = environment() | describe(device)
-    runner.begin(record, folder)
+    if isinstance(plan.settings.method, ExternalConfig):
+        record.caveats.append("Peak memory leaves out the command's own processes.")
+    with _noting_failure(record, "training"):
+        runner.begin(record, folder)
+    if record.failed:
+        return
     scores: dict[str, Score] = {}
     ceilings: dict[str, Ceilings] = {}
     for name in names:
-        try:
+        with _noting_failure(record, name):
             outcome = runner.run(name, folder, pictures)
-        except Exception as error:
-            # With a scene done there is a record to lose, and the fault is this scene's, not the run's.
-            if isinstance(error, InputError) and not record.details:
-                raise
-            record.failed[name] = f"{type(error).__name__}: {error}"
-            (folder / f"{safe_name(name)}.error.txt").write_text(traceback.format_exc(), encoding="utf-8")
-            note(f"{name}: failed with {record.failed[name]}")
-        else:
             record.details[name] = outcome.details
             scores |= {name: outcome.score} if outcome.score else {}
             ceilings |= {name: outcome.ceilings} if outcome.ceilings else {}
@@ -110,6 +114,21 @@ def _run_scenes(plan: Plan, names: list[str], device_name: str, pictures: bool, 
         record.oracle_diagnosis, by_scene = diagnose(plan.protocol, scores, ceilings)
         for name, diagnosis in by_scene.items():
             record.details[name].oracle_diagnosis = diagnosis
+
+
+@contextmanager
+def _noting_failure(record: Record, name: str) -> Iterator[None]:
+    assert record.folder
+    try:
+        with logging_to(record.folder / f"{safe_name(name)}.log"):
+            yield
+    except Exception as error:
+        # With a scene done there is a record to lose, and the fault is this scene's, not the run's.
+        if isinstance(error, InputError) and not record.details:
+            raise
+        record.failed[name] = f"{type(error).__name__}: {error}"
+        (record.folder / f"{safe_name(name)}.error.txt").write_text(traceback.format_exc(), encoding="utf-8")
+        note(f"{name}: failed with {record.failed[name]}")
 
 
 def summarise(record: Record, protocol: Protocol, scores: Mapping[str, Score]) -> None:

@@ -1,7 +1,7 @@
 """A fitted scene in a run's folder, which can be questioned long after the cache is gone."""
 
 from dataclasses import astuple
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,27 @@ import torch
 
 from bench.config import Scale
 from bench.errors import InputError, look_up
-from bench.methods.method import Query, Selection
+from bench.methods.method import Query, Selection, SelectsByClick, SelectsByText
 from bench.oracles.priors import OraclePriors
 from bench.priors.config import EmbeddingConfig
 from bench.priors.pretrained import Embedder
 from bench.priors.source import TextEncoder
 from bench.protocols.subject import click_at
-from bench.runs.catalog import METHODS
+from bench.runs.catalog import METHODS, MethodEntry
+from bench.runs.lookup import find_method
 from bench.runs.record import Record, load_record, scene_folder
+from bench.runs.shared import write_once
+from bench.runs.sources import no_embedding
 from bench.scene.camera import Camera
 from bench.scene.capture import Capture, Frame
+from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
-from bench.store.cache import Cache, read_arrays, write_arrays
+from bench.store.cache import Arrays, Cache, read_arrays, write_arrays
 from bench.store.files import user_path
 
 
-def save_cameras(folder: Path, capture: Capture) -> None:
+def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Arrays, share_in: Path | None) -> None:
+    """With `share_in`, a folder of runs, the large files are written there once and linked."""
     cameras = {
         "names": np.array([view.name for view in capture.views]),
         "intrinsics": np.array([astuple(view.camera)[:6] for view in capture.views]),
@@ -34,20 +39,28 @@ def save_cameras(folder: Path, capture: Capture) -> None:
         "unit": np.array(capture.frame.unit),
     }
     write_arrays(folder / "cameras.npz", cameras)
+    geometry = [tensor.numpy() for tensor in vars(gaussians).values()], capture.frame
+    write_ply = partial(write_gaussians, gaussians=gaussians, frame=capture.frame)
+    write_once(folder / "gaussians.ply", share_in, geometry, write_ply)
+    write_once(folder / "model.npz", share_in, model, partial(write_arrays, arrays=model))
 
 
 class SavedScene:
-    """One scene of a finished run. A selection is a boolean for each Gaussian of its gaussians.ply."""
+    """One scene of a finished run. A selection is a boolean for each Gaussian of its gaussians.ply.
 
-    def __init__(self, run: Record | Path | str, scene: str) -> None:
+    A record never chooses the code that is run, so a plug-in's run needs its `method` again, as `--method` took it.
+    """
+
+    def __init__(self, run: Record | Path | str, scene: str, method: str | None = None) -> None:
         self.record = run if isinstance(run, Record) else load_record(run)
         look_up("scene", scene, self.record.details)
         assert self.record.folder
-        folder, entry = scene_folder(self.record.folder, scene), look_up("method", self.record.method, METHODS)
+        folder = scene_folder(self.record.folder, scene)
         if not (folder / "cameras.npz").is_file():
             raise InputError(
                 f"{folder} holds no fitted scene. Give the whole folder of an open-vocabulary method's run."
             )
+        entry = find_method(method, {}) if method else self._own_entry()
         self._method = entry.build(entry.config("default").changed(self._section("method")))
         self.model: Any = self._method.load(read_arrays(folder / "model.npz"))
 
@@ -58,10 +71,12 @@ class SavedScene:
         self.cameras = {n: Camera(int(w), int(h), fx, fy, cx, cy, pose) for n, (w, h, fx, fy, cx, cy), pose in views}
 
     def select(self, text: str, scale: Scale = "whole") -> Selection:
+        self._require(SelectsByText, "text")
         return self.model.select_by_text(Query(text, self._embed_text(text)), self._checked(scale))
 
     def click(self, view: str, x: int, y: int, scale: Scale = "whole") -> Selection:
         """(x, y) is a pixel of the undistorted view, counted from its top left."""
+        self._require(SelectsByClick, "a click")
         camera = look_up("view", view, self.cameras)
         if not (0 <= x < camera.width and 0 <= y < camera.height):
             raise InputError(f"({x}, {y}) lies outside {view}, which is {camera.width}x{camera.height}.")
@@ -79,7 +94,23 @@ class SavedScene:
     def _embed_text(self) -> TextEncoder:
         if self.record.config.get("priors") == "oracle":
             return OraclePriors.embed_text
+        if self.record.config.get("priors") == "none":
+            return no_embedding
         return Embedder(EmbeddingConfig(**self._section("embeddings")), Cache(), torch.device("cpu")).embed_text
+
+    def _own_entry(self) -> MethodEntry:
+        # An external run may have any name. Its model is a table of answers, and loading it runs nothing.
+        name = "external" if "method.command" in self.record.config else self.record.method
+        if name not in METHODS:
+            raise InputError(
+                f"{self.record.folder} is a run of the plug-in '{name}', whose code a record is not trusted to name. "
+                "Open it in Python as bench.SavedScene(folder, scene, method='path/to/file.py:Class')."
+            )
+        return METHODS[name]
+
+    def _require(self, query: type, means: str) -> None:
+        if not isinstance(self.model, query):
+            raise InputError(f"'{self.record.method}' cannot select by {means}. Use another method's run.")
 
     def _checked(self, scale: Scale) -> Scale:
         return look_up("scale", scale, {name: name for name in self._method.scales})

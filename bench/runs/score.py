@@ -20,6 +20,7 @@ from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS
 from bench.runs.official import compare_with_official
 from bench.runs.plan import chosen_scenes, require_truth
+from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record, SceneDetails, environment, load_record
 from bench.runs.run import summarise
 from bench.runs.settings import DataConfig
@@ -52,6 +53,8 @@ def score(
     The arguments are those of `bench score`. Bad input, a scene without predictions included, raises InputError and
     leaves no record.
     """
+    if protocol in RUN_PROTOCOLS.keys() - PROTOCOLS.keys():
+        raise InputError(f"'{protocol}' questions a model with the truth in hand. Use it with `bench run`.")
     entry, rule = look_up("dataset", dataset, DATASETS), look_up("protocol", protocol, PROTOCOLS)
     defaults = entry.config()
     config = _Settings[type(defaults)](data=defaults).changed(settings or {})  # type: ignore[misc, operator]
@@ -87,7 +90,7 @@ def score(
             f"There is no truth for '{rule.name}' in {abridged(names)}. Choose scenes that have labels: "
             "only a benchmark's own server can score its test split."
         )
-    compare_with_official(record, opened.scene_names())
+    compare_with_official(record, rule, opened.scene_names())
     _inherit(record, folder.root.resolve().parent)
     record.make_folder(Path(out))
     record.save()

@@ -17,8 +17,8 @@ DataConfig = TypeVar("DataConfig", bound=Config)
 class Settings(Config, Generic[MethodConfig, DataConfig]):
     hold_out_every: NonNegativeInt = 8
     """Withhold every n-th view, from the first, from geometry, priors and the method; 0 withholds none."""
-    priors: Literal["sam", "langsplat", "oracle"] = "sam"
-    """`langsplat` reads each scene's language_features/. `oracle` uses the truth, and flags the run."""
+    priors: Literal["sam", "langsplat", "oracle", "none"] = "sam"
+    """`langsplat` reads each scene's language_features/. `oracle` uses the truth. `none` is for outside methods."""
     data: DataConfig
     geometry: FitConfig
     masks: MaskConfig

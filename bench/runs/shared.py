@@ -9,9 +9,12 @@ from bench.store.digest import digest
 _FOLDER = ".shared"
 
 
-def write_shared(path: Path, out: Path, identity: object, write: Callable[[Path], None]) -> None:
-    """`path` becomes a hard link, so each run's folder stays whole when it is moved or the others are deleted."""
-    original = out / _FOLDER / f"{digest(identity)}{path.suffix}"
+def write_once(path: Path, out: Path | None, content: object, write: Callable[[Path], None]) -> None:
+    """With `out`, `path` is a hard link, so each run's folder stays whole when it is moved or others are deleted."""
+    if out is None:
+        write(path)
+        return
+    original = out / _FOLDER / f"{digest(content)}{path.suffix}"
     if not original.is_file():
         write(original)
         original.chmod(0o444)  # An edit in place would reach every run.

@@ -27,7 +27,10 @@ class SupervisedRunner:
     def __init__(self, plan: Plan[TrainedMethod], names: Sequence[str], cache: Cache, device: torch.device) -> None:
         self.plan, self.cache, self.device = plan, cache, device
         method = plan.method
-        self.scored = Scans(plan.dataset, method.geometry, device)
+        scans = partial(
+            Scans, geometry=method.geometry, device=device, with_views=getattr(method, "reads_views", False)
+        )
+        self.scored = scans(plan.dataset)
         for name in track(names, "Checking inputs"):
             self.scored.capture(name)
         classes = plan.exam(names[0]).questions
@@ -36,7 +39,7 @@ class SupervisedRunner:
 
         if method.checkpoint and not method.checkpoint.is_file():
             raise InputError(f"The checkpoint {method.checkpoint} does not exist. Check its path.")
-        self.train = Scans(None if method.checkpoint else plan.open_split("train"), method.geometry, device)
+        self.train = scans(plan.open_split("train") if len(method.scans_used(1)) else None)
         self.train_names = self.train.dataset.scene_names() if self.train.dataset else []
         if both := [name for name in self.train_names if name in names]:
             raise InputError(f"{abridged(both)} would be both trained on and scored. Score data.split=val or test.")
@@ -61,7 +64,7 @@ class SupervisedRunner:
         if fits:
             stages.costs["geometry"] = total(entry.cost for entry in fits.values())
         source = file_digest(method.checkpoint) if method.checkpoint else digest([key for key, _ in prepared.values()])
-        inputs = (method.training_key, self.task, plan.seed, self.device.type, source, self.labels)
+        inputs = (method.training_key + plan.source, self.task, plan.seed, self.device.type, source, self.labels)
         workspace = self.cache.root / "workspaces" / digest(inputs)
         scans = [partial(self.train.labelled, name, fits.get(name)) for name in self.train_names]
         self.weights = stages.run(
@@ -73,7 +76,7 @@ class SupervisedRunner:
         write_arrays(folder / "training" / "weights.npz", arrays)
         if (workspace / LOGS).is_dir():
             shutil.copytree(workspace / LOGS, folder / "training" / LOGS)
-        record.models = {"checkpoint": source} if method.checkpoint else {}
+        record.models |= {"checkpoint": source} if method.checkpoint else {}
         fingerprints = {"input": source, "truth": digest(self.labels)}
         record.training = SceneDetails(facts=dict(self.trained.facts), fingerprints=fingerprints, stages=stages.costs)
 

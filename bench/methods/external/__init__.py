@@ -1,0 +1,1 @@
+"""Any command as a method. It runs in its own environment and exchanges files."""

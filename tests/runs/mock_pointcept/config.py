@@ -1,0 +1,1 @@
+data = {"test": {"data_root": "data/scannet", "split": "val"}}
