@@ -15,7 +15,7 @@ from bench.methods.instancegaussian.model import InstanceModel
 from bench.methods.instancegaussian.sharing import SharedFeatures
 from bench.methods.method import Scene
 from bench.methods.opengaussian.clusters import Level, levels_from
-from bench.methods.opengaussian.supervision import Supervision, filled_in, flat_sight
+from bench.methods.opengaussian.supervision import Supervision, filled_in
 from bench.store.cache import Arrays
 
 
@@ -29,10 +29,8 @@ class InstanceGaussian:
 
     def fit(self, scene: Scene, seed: int) -> InstanceModel:
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-        gaussians, size = scene.gaussians.to(scene.device), len(scene.embed_text("object"))
-        sights = [flat_sight(view, self.config.max_side) for view in scene.views]
         levels = {
-            scale: self._level(Supervision.of(gaussians, sights, depth, self.config, rng), size, rng, generator)
+            scale: self._level(Supervision.of(scene, depth, self.config, rng), rng, generator)
             for depth, scale in enumerate(SCALES)
         }
         return InstanceModel(levels)
@@ -40,9 +38,7 @@ class InstanceGaussian:
     def load(self, arrays: Arrays) -> InstanceModel:
         return InstanceModel(levels_from(arrays))
 
-    def _level(
-        self, supervision: Supervision, embedding_size: int, rng: np.random.Generator, generator: torch.Generator
-    ) -> Level:
+    def _level(self, supervision: Supervision, rng: np.random.Generator, generator: torch.Generator) -> Level:
         config = self.config
         shared_by = partial(SharedFeatures, supervision, config=config, rng=rng, generator=generator)
         anchors = anchor_owners(supervision.positions, config.children, rng)
@@ -64,4 +60,4 @@ class InstanceGaussian:
         codes = learner.of_gaussians()
         targets = supervision.targets(codes, config.association.max_variance)
         is_shown = np.ones((len(targets), len(learner.values)), bool)
-        return Level.named(supervision, instances, codes, targets, is_shown, embedding_size, config.association)
+        return Level.named(supervision, instances, codes, targets, is_shown, config.association)

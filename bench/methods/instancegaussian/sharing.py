@@ -62,4 +62,4 @@ class SharedFeatures:
 def shared(rays: Rays, owners: Int[Tensor, "gaussians"]) -> Rays:
     """The same rays, with owners as their members."""
     members, rows = owners[rays.members].unique(return_inverse=True)
-    return replace(rays, members=members, blend=lambda values: rays.blend(values.index_select(0, rows)))
+    return replace(rays, members=members, blend=lambda values: rays.blend(values.index_select(0, rows)), weights=None)

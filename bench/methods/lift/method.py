@@ -7,12 +7,11 @@ from jaxtyping import Float
 
 from bench.config import SCALES, Scale
 from bench.methods.common.clustering import nearest_donors
-from bench.methods.common.language_field import LanguageField
+from bench.methods.common.language_field import LanguageField, embedded_views, negatives
 from bench.methods.common.lifting import mask_masses, stride_for
 from bench.methods.common.perceptron import Perceptron, unit
 from bench.methods.lift.config import LiftConfig
 from bench.methods.method import Click, Scene, Selection
-from bench.metrics.relevancy import NEGATIVES
 from bench.progress import track
 from bench.store.cache import Arrays
 
@@ -46,7 +45,7 @@ class Lift:
 
     def fit(self, scene: Scene, seed: int) -> LiftModel:
         config, gaussians = self.config, scene.gaussians.to(scene.device)
-        embedded = {view: own for view in scene.views if (own := view.embeddings()) is not None}
+        embedded = embedded_views(scene)
         basis = principal_directions(np.concatenate(list(embedded.values())), config.rank)
         sums = np.zeros((len(SCALES), len(gaussians), len(basis)), np.float32)
         for view, embeddings in track(embedded.items(), "Lifting"):
@@ -60,8 +59,7 @@ class Lift:
         # Only directions are compared, so making each sum a unit vector stands for dividing by W'1.
         positions = scene.gaussians.means.numpy()
         levels = [unit(level).astype(np.float16)[nearest_donors(positions, level.any(axis=1))] for level in sums]
-        negatives = np.array([scene.embed_text(text) for text in NEGATIVES])
-        return LiftModel(np.stack(levels), Perceptron(()), basis, negatives, config.cut, config.click_cosine)
+        return LiftModel(np.stack(levels), Perceptron(()), basis, negatives(scene), config.cut, config.click_cosine)
 
     def load(self, arrays: Arrays) -> LiftModel:
         return replace(LiftModel.from_arrays(arrays, self.config.cut), click_cosine=self.config.click_cosine)

@@ -32,7 +32,7 @@ def find_matches(
             continue
         ious = _silhouette_ious(supervision, sight, clusters, len(colours), config.alpha)
         scores = ious * (1 - cdist(colours, target.means, "cityblock")) * target.kept
-        areas = sight.areas(supervision.level)
+        areas = sight.areas(0)
         for cluster in np.flatnonzero(shown & (scores.max(axis=1) > config.min_score)):
             mask = scores[cluster].argmax()
             matches[cluster].append((areas[mask], sight.embeddings[mask]))
@@ -52,6 +52,6 @@ def _silhouette_ious(
     supervision: Supervision, sight: Sight, clusters: np.ndarray, count: int, alpha: float
 ) -> Float[np.ndarray, "clusters masks"]:
     layers, pixels = tracer_for(supervision.gaussians, sight.camera, clusters).silhouettes(alpha)
-    overlaps = sight.overlaps(supervision.level, layers, pixels, count)
-    unions = np.bincount(layers, minlength=count)[:, None] + sight.areas(supervision.level) - overlaps
+    overlaps = sight.overlaps(0, layers, pixels, count)
+    unions = np.bincount(layers, minlength=count)[:, None] + sight.areas(0) - overlaps
     return overlaps / unions.clip(min=1)

@@ -38,7 +38,6 @@ class Level:
         features: Float[Tensor, "gaussians d"],
         targets: Sequence[Targets],
         is_shown: Bool[np.ndarray, "views clusters"],
-        embedding_size: int,
         config: AssociationConfig,
     ) -> "Level":
         colours = group_means(as_colours(features).cpu().numpy(), clusters)
@@ -48,7 +47,7 @@ class Level:
         speakers = np.where(speaks[clusters], clusters, -1)
         if config.borrow:
             speakers = speakers[nearest_donors(supervision.positions, speakers >= 0)]
-        learned, language = features.cpu().numpy(), pooled(matches, embedding_size, config)
+        learned, language = features.cpu().numpy(), pooled(matches, supervision.embedding_size, config)
         return Level(clusters, learned, group_means(learned, clusters), language, is_selectable, speakers)
 
     def ranked(self, query: Query) -> Int[np.ndarray, "selectable"]:

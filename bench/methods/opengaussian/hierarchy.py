@@ -50,13 +50,11 @@ class Hierarchy:
         views = list(zip(supervision.sights, targets, shown_in, strict=True))
         for sight, target, counts in track(views, "Tracing"):
             matched = np.tile(target.kept, (len(counts), 1))
-            rays = cast_rays(
-                supervision.gaussians, sight, supervision.level, config, self.rng, roots, matched, MIN_ALPHA
-            )
+            rays = cast_rays(supervision.gaussians, sight, 0, config, self.rng, roots, matched, MIN_ALPHA)
             if rays:
                 gaps = rays.means(rays.blend(colours[rays.members])).cpu().numpy() - target.means[rays.masks]
                 is_alike = (np.abs(gaps).sum(axis=1) < _MAX_L1) & (np.linalg.norm(gaps, axis=1) < _MAX_L2)
-                covers = rays.areas > _MIN_COVER * sight.areas(supervision.level)[rays.masks]
+                covers = rays.areas > _MIN_COVER * sight.areas(0)[rays.masks]
                 np.add.at(counts, rays.nodes, is_alike & covers)
                 exercises.append(_exercise(rays, target, counts[rays.nodes] > 0))
 

@@ -15,7 +15,7 @@ from bench.methods.opengaussian.clusters import Level, levels_from
 from bench.methods.opengaussian.config import OpenGaussianConfig
 from bench.methods.opengaussian.hierarchy import Hierarchy
 from bench.methods.opengaussian.model import LeafModel
-from bench.methods.opengaussian.supervision import Supervision, filled_in, flat_sight
+from bench.methods.opengaussian.supervision import Supervision, filled_in
 from bench.store.cache import Arrays
 
 
@@ -29,10 +29,8 @@ class OpenGaussian:
 
     def fit(self, scene: Scene, seed: int) -> LeafModel:
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
-        gaussians, size = scene.gaussians.to(scene.device), len(scene.embed_text("object"))
-        sights = [flat_sight(view, self.config.max_side) for view in scene.views]
         levels = {
-            scale: self._level(Supervision.of(gaussians, sights, depth, self.config, rng), size, rng, generator)
+            scale: self._level(Supervision.of(scene, depth, self.config, rng), rng, generator)
             for depth, scale in enumerate(SCALES)
         }
         longest_axes = scene.gaussians.scales.amax(dim=1).numpy()
@@ -41,9 +39,7 @@ class OpenGaussian:
     def load(self, arrays: Arrays) -> LeafModel:
         return LeafModel(levels_from(arrays), arrays["positions"], arrays["longest_axes"], self.config.selection)
 
-    def _level(
-        self, supervision: Supervision, embedding_size: int, rng: np.random.Generator, generator: torch.Generator
-    ) -> Level:
+    def _level(self, supervision: Supervision, rng: np.random.Generator, generator: torch.Generator) -> Level:
         config, influence = self.config, supervision.influence()
 
         def loss(step: int, rays: Rays, own: Tensor) -> Tensor:
@@ -62,6 +58,4 @@ class OpenGaussian:
         targets = supervision.targets(features, config.association.max_variance)
         features, leaves, is_shown = hierarchy.leaves(features, roots, targets)
         parents = roots[np.unique(leaves, return_index=True)[1]]
-        return Level.named(
-            supervision, leaves, features, targets, is_shown[:, parents], embedding_size, config.association
-        )
+        return Level.named(supervision, leaves, features, targets, is_shown[:, parents], config.association)

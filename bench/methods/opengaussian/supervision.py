@@ -13,23 +13,25 @@ from bench.methods.common.clustering import nearest_donors
 from bench.methods.common.lessons import as_colours
 from bench.methods.common.rays import Rays, cast_rays
 from bench.methods.common.sight import Sight
+from bench.methods.method import Scene
 from bench.methods.opengaussian.config import InstanceConfig
-from bench.priors.object_tree import ObjectTree
+from bench.priors.object_tree import TreeConfig, build_object_tree
 from bench.priors.source import SegmentedView
 from bench.progress import track
 from bench.scene.gaussians import Gaussians
 
 MIN_ALPHA = 0.7  # Fainter pixels teach nothing.
 _ALWAYS_KEPT = 0.8  # A mask of this share of the view's largest is kept whatever its variance.
+_AS_PAINTED = TreeConfig(fill=False, edges=False, cut=False, min_share=0)
 
 
-def flat_sight(view: SegmentedView, max_side: int) -> Sight:
-    """The masks as they were found, since nesting them is TreeGaussian's idea. Nothing here asks what pixels show."""
-    masks, camera = view.masks()
-    camera, size = camera.within(max_side), len(masks)
-    shape = camera.width, camera.height
-    labels = np.stack([cv2.resize(level, shape, interpolation=cv2.INTER_NEAREST_EXACT) for level in masks.labels])
-    return Sight(camera, ObjectTree(labels, np.full(size, -1), np.arange(size)), np.empty(0, int), view.embeddings())
+def one_level(view: SegmentedView, level: int, max_side: int) -> Sight:
+    """These masks alone, as level 0, since nesting them is TreeGaussian's idea. Nothing here asks what pixels show."""
+    (masks, camera), embeddings = view.masks(), view.embeddings()
+    camera = camera.within(max_side)
+    labels = cv2.resize(masks.labels[level], (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
+    tree = build_object_tree(labels[None], _AS_PAINTED)
+    return Sight(camera, tree, np.empty(0, np.int32), None if embeddings is None else embeddings[tree.masks])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +47,21 @@ class Targets:
 class Supervision:
     gaussians: Gaussians
     """On the device that trains."""
-    level: int
     sights: Sequence[Sight]
     """Those in which Gaussians are drawn into masks of this level."""
     rays: Sequence[Rays]
     """For each sight."""
+    embedding_size: int
     config: InstanceConfig
 
     @staticmethod
-    def of(
-        gaussians: Gaussians, sights: Sequence[Sight], level: int, config: InstanceConfig, rng: np.random.Generator
-    ) -> "Supervision":
-        cast = {s: cast_rays(gaussians, s, level, config, rng, min_alpha=MIN_ALPHA) for s in track(sights, "Tracing")}
-        found = {sight: rays for sight, rays in cast.items() if rays}
-        return Supervision(gaussians, level, list(found), list(found.values()), config)
+    def of(scene: Scene, level: int, config: InstanceConfig, rng: np.random.Generator) -> "Supervision":
+        gaussians, found = scene.gaussians.to(scene.device), {}
+        for view in track(scene.views, "Tracing"):
+            sight = one_level(view, level, config.max_side)
+            if rays := cast_rays(gaussians, sight, 0, config, rng, min_alpha=MIN_ALPHA):
+                found[sight] = rays
+        return Supervision(gaussians, list(found), list(found.values()), len(scene.embed_text("object")), config)
 
     @property
     def positions(self) -> Float[np.ndarray, "gaussians 3"]:
