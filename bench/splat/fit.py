@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 from torch import Tensor
 
 from bench.progress import track
@@ -62,7 +62,7 @@ def optimise(
             rendering.screen.retain_grad()
         image = rendering.image
         if schedule.random_background:
-            image = torch.addcmul(image, 1 - rendering.alpha, torch.rand(3, 1, 1, generator=generator).to(device))
+            image = torch.addcmul(image, 1 - rendering.alpha, _random_colour(generator, device))
         loss = photometric_loss(image, target / 255)
         (loss + active.loss(rendering.surface, camera) if rendering.surface else loss).backward()
         population.step(schedule.rates(step))
@@ -81,6 +81,12 @@ def shuffled_forever(count: int, generator: torch.Generator) -> Iterator[int]:
     """Every index once, in a random order, again and again."""
     while True:
         yield from torch.randperm(count, generator=generator).tolist()
+
+
+def _random_colour(generator: torch.Generator, device: torch.device) -> Float[Tensor, "3 1 1"]:
+    """The same on any device. It is filled in there, since a copy would wait for all the work in its queue."""
+    levels = torch.rand(3, generator=generator).tolist()
+    return torch.stack([torch.full((1, 1), level, device=device) for level in levels])
 
 
 def _schedule(capture: Capture, config: FitConfig) -> Schedule:

@@ -1,5 +1,6 @@
 """The photometric loss of 3DGS, (1 - s) L1 + s (1 - SSIM), and PSNR."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,18 @@ def psnr(image: Planes, target: Planes) -> float:
 
 
 def loss_in_torch(x: Planes, y: Planes) -> Float[Tensor, ""]:
-    window = x.new_tensor(_WINDOW)
+    window = _window(x.device, x.dtype)
     maps = torch.cat([x, y, x * x + y * y, x * y])[:, None]
     maps = functional.conv2d(maps, window.view(1, 1, -1, 1), padding=(_RADIUS, 0))
     mean_x, mean_y, squares, product = functional.conv2d(maps, window.view(1, 1, 1, -1), padding=(0, _RADIUS)).chunk(4)
     luminance = (2 * mean_x * mean_y + _C1) / (mean_x**2 + mean_y**2 + _C1)
     structure = (2 * (product - mean_x * mean_y) + _C2) / (squares - mean_x**2 - mean_y**2 + _C2)
     return (1 - _SSIM_SHARE) * (x - y).abs().mean() + _SSIM_SHARE * (1 - (luminance * structure).mean())
+
+
+@cache
+def _window(device: torch.device, dtype: torch.dtype) -> Float[Tensor, "taps"]:
+    return torch.tensor(_WINDOW, device=device, dtype=dtype)
 
 
 class _FusedLoss(torch.autograd.Function):
