@@ -11,9 +11,10 @@ from torch import Tensor
 from bench.methods.gcept.config import BaselineConfig, SegmentationConfig
 from bench.methods.gcept.inputs import features_of, geometry_of
 from bench.methods.gcept.model import InstanceModel, SemanticModel
-from bench.methods.gcept.network import Network, TrainedNetwork, build_network
+from bench.methods.gcept.network import Network, TrainedNetwork, build_network, flops_on
 from bench.methods.gcept.preparation import prepared
 from bench.methods.trained import LabelledScans, Task, TaskKind
+from bench.nets.backbones import Segmenter
 from bench.nets.checkpoints import load_pointcept
 from bench.nets.losses import segmentation_loss
 from bench.nets.pointgroup import PointGroup
@@ -70,13 +71,14 @@ class Segmentation:
             identity = digest(self.training_key, task, data.fingerprint, seed, device.type)
             loss = partial(_loss, network, device, config.training.lovasz)
             train(network, loss, batches.shards_at, batches.steps, config.training, seed, workspace, identity)
+            cost = {"flops": flops_on(network, config, data.clouds[0]())} if isinstance(network, Segmenter) else {}
         history: dict[str, float | str] = {
             "checkpoint": "last",
             "scans": len(data.clouds),
             "steps": batches.steps,
             "cells_with_a_choice": data.cells_with_a_choice,
         }
-        return TrainedNetwork(network, config, task, history)
+        return TrainedNetwork(network, config, task, history | cost)
 
     def load_trained(self, arrays: Arrays, task: Task, device: torch.device) -> TrainedNetwork:
         return TrainedNetwork.from_arrays(arrays, self.config, task, device)

@@ -12,7 +12,10 @@ from bench.methods.gcept.model import InstanceModel, SemanticModel
 from bench.methods.trained import Facts, Scan, Task
 from bench.nets.backbones import Segmenter, build_backbone
 from bench.nets.config import Ptv3Config
+from bench.nets.flops import count_flops
 from bench.nets.pointgroup import PointGroup
+from bench.nets.training.cloud import Cloud
+from bench.nets.training.config import EvaluationConfig
 from bench.nets.training.inference import Inference
 from bench.nets.training.loop import seeded
 from bench.nets.training.motion import centred
@@ -35,6 +38,12 @@ def build_network(config: SegmentationConfig, task: Task, seed: int) -> Network:
         if task.kind == "semantic":
             return Segmenter(backbone, classes)
         return PointGroup(backbone, classes, task.stuff, config.pointgroup)
+
+
+def flops_on(network: Segmenter, config: SegmentationConfig, cloud: Cloud) -> int:
+    """Of one pass."""
+    inference = Inference(features_of(config), config.cell, next(network.parameters()).device)
+    return count_flops(network, lambda: inference.class_scores(network, cloud, EvaluationConfig(mode="one-pass")))
 
 
 @dataclass(frozen=True, eq=False)
