@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bench.errors import InputError
+    from bench.reports.comparison import compare
+    from bench.reports.frames import query_dataset, query_frame
+    from bench.reports.report import report
     from bench.reports.tables import published, tables
     from bench.runs.data_check import check_data
     from bench.runs.data_get import get_data
@@ -24,12 +27,16 @@ __all__ = [
     "SavedScene",
     "available",
     "check_data",
+    "compare",
     "export_gaussians",
     "get_data",
     "load_record",
     "load_records",
     "pack_records",
     "published",
+    "query_dataset",
+    "query_frame",
+    "report",
     "run",
     "score",
     "tables",
@@ -43,12 +50,16 @@ _MODULES = {
     "SavedScene": "bench.runs.saved",
     "available": "bench.runs.listing",
     "check_data": "bench.runs.data_check",
+    "compare": "bench.reports.comparison",
     "export_gaussians": "bench.runs.export",
     "get_data": "bench.runs.data_get",
     "load_record": "bench.runs.record",
     "load_records": "bench.studies.archive",
     "pack_records": "bench.studies.archive",
     "published": "bench.reports.tables",
+    "query_dataset": "bench.reports.frames",
+    "query_frame": "bench.reports.frames",
+    "report": "bench.reports.report",
     "run": "bench.runs.run",
     "score": "bench.runs.score",
     "tables": "bench.reports.tables",

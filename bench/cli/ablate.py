@@ -7,7 +7,7 @@ import typer
 
 import bench
 from bench.cli.common import Changes, Data, Device, Out, Preset, Scenes, parse_changes
-from bench.cli.table import Format, show
+from bench.cli.table import Format, print_grids, show
 
 
 def ablate_command(
@@ -29,10 +29,7 @@ def ablate_command(
     out: Out = Path("runs"),
 ) -> None:
     """Run what studies lack, then print and save their tables."""
-    from rich.console import Console
-
-    from bench.reports.console import for_terminal
-    from bench.reports.files import save_study
+    from bench.reports.files import pictures_of, stem_of, texts_of, write_files
     from bench.reports.plan import plan_grid
     from bench.reports.tables import Tables
 
@@ -48,11 +45,12 @@ def ablate_command(
         out=out,
     )
     if dry_run:
-        Console().print(for_terminal(plan_grid(ablation.schedule, ablation.first_missing_stages(device))))
+        print_grids([plan_grid(ablation.schedule, ablation.first_missing_stages(device))])
         return
-    Console(stderr=True).print(for_terminal(plan_grid(ablation.schedule)))
+    print_grids([plan_grid(ablation.schedule)], stderr=True)
     results = ablation.run(device=device, jobs=jobs, pictures=pictures, progress=True)
     show(Tables(results), form)
     for one in results:
-        typer.echo(f"Saved in {save_study(one, ablation.out / 'tables')}.*", err=True)
+        write_files(ablation.out / "tables", texts_of(one) | pictures_of(one))
+        typer.echo(f"Saved in {ablation.out / 'tables' / stem_of(one)}*", err=True)
     raise typer.Exit(1 if ablation.has_failures else 0)

@@ -6,10 +6,12 @@ import sys
 import typer
 
 from bench.cli.ablate import ablate_command
+from bench.cli.compare import compare_command
 from bench.cli.conform import conform_command
 from bench.cli.data import data_app
 from bench.cli.export import export_command
 from bench.cli.listing import list_command
+from bench.cli.report import pack_command, report_command
 from bench.cli.run import run_command
 from bench.cli.score import score_command
 from bench.cli.table import table_command
@@ -26,6 +28,9 @@ app.command("run")(run_command)
 app.command("score")(score_command)
 app.command("ablate")(ablate_command)
 app.command("table")(table_command)
+app.command("report")(report_command)
+app.command("compare")(compare_command)
+app.command("pack")(pack_command)
 app.command("export")(export_command)
 app.command("conform")(conform_command)
 app.command("list")(list_command)

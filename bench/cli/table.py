@@ -11,6 +11,7 @@ import bench
 from bench.cli.common import Changes, Out, parse_changes
 
 if TYPE_CHECKING:
+    from bench.reports.grid import Grid
     from bench.reports.tables import Quoted, Tables
 
 
@@ -54,15 +55,22 @@ def table_command(
 
 
 def show(found: "Tables | Quoted", form: Form | None) -> None:
+    if form:
+        sys.stdout.buffer.write(found.text(form).encode())
+    else:
+        print_grids(found.grids)
+
+
+def print_grids(grids: "list[Grid]", stderr: bool = False) -> None:
     from rich.console import Console
 
     from bench.reports.console import for_terminal
 
-    if form:
-        sys.stdout.buffer.write(found.text(form).encode())
-    else:
-        # A file or a pipe has no edge at which to fold figures.
-        Console(width=None if sys.stdout.isatty() else 200).print(*map(for_terminal, found.grids))
+    is_terminal = Console(stderr=stderr).is_terminal
+    # A file or a pipe has no edge at which to fold figures.
+    console = Console(stderr=stderr, width=None if is_terminal else 160)
+    for grid in grids:
+        console.print(for_terminal(grid, console.width))
 
 
 def _list_studies() -> None:

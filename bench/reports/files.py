@@ -1,8 +1,11 @@
 """A study's tables, plots and pictures as files."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
+from bench.reports.montage import montages
+from bench.reports.plots import encoded, study_plots
 from bench.reports.tables import FORMATS, Tables
 from bench.store.digest import digest
 from bench.store.files import atomic_write, make_folder
@@ -11,25 +14,32 @@ from bench.studies.results import Results
 
 
 def stem_of(results: Results) -> str:
-    """Names the study and its scenes in letters that are safe anywhere, LaTeX's \\input included."""
+    """Names the study and its scenes in letters that are safe anywhere, and ends in a hash of all else."""
     conditions, scenes = results.conditions, results.scenes
     first = next((record for record in results.records if record.details), None)
-    data = first and [first.details[name].fingerprints.get("truth") for name in sorted(first.details)]
+    data = first and ([first.details[name].fingerprints for name in sorted(first.details)], first.models)
     machine = hardware_of(first) if first and results.study.is_timed else None
-    code = digest(conditions.dataset, conditions.preset, sorted(map(str, results.arms.values())), scenes, data, machine)
-    words = [results.study.name, *scenes[:1], *[f"and-{len(scenes) - 1}"] * (len(scenes) > 1), code[:4]]
-    return re.sub(r"[^A-Za-z0-9]+", "-", "-".join(words)).strip("-")
+    arms = [(arm.name, arm.protocol, arm.scale, arm.changes) for arm in results.arms.values()]
+    code = digest(conditions.dataset, conditions.preset, arms, scenes, data, machine)[:6]
+    words = [results.study.name, *scenes[:1], *[f"and-{len(scenes) - 1}"] * (len(scenes) > 1), code]
+    return re.sub(r"[^A-Za-z0-9]+", "-", "-".join(word[:60] for word in words)).strip("-")
 
 
-def save_study(results: Results, folder: Path) -> Path:
-    """Returns the files' path without a suffix."""
-    make_folder(folder, "Choose another folder.")
-    stem = folder / stem_of(results)
-    for form in FORMATS:
-        write(stem.with_suffix(f".{form}"), Tables([results]).text(form).encode())
-    return stem
+def texts_of(results: Results) -> dict[str, bytes]:
+    return {f"{stem_of(results)}.{form}": Tables([results]).text(form).encode() for form in FORMATS}
 
 
-def write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
+def pictures_of(results: Results) -> dict[str, bytes]:
+    plots = {
+        f"{end}.{form}": encoded(plot, form) for end, plot in study_plots(results).items() for form in ("png", "pdf")
+    }
+    sheets = {f"{end}.jpg": content for end, content in montages(results).items()}
+    return {stem_of(results) + end: content for end, content in (plots | sheets).items()}
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for parent in sorted({(folder / name).parent for name in files}):
+        make_folder(parent, "Choose another folder.")
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)

@@ -6,6 +6,7 @@ from typing import Any
 
 from bench.errors import abridged
 from bench.runs.protocols import RUN_PROTOCOLS
+from bench.runs.record import Record
 from bench.studies.identity import hardware_of, unshared_stages
 from bench.studies.results import Results
 
@@ -56,11 +57,15 @@ def _conditions(results: Results) -> Iterator[str]:
     if any(arm.is_oracle for arm in arms):
         yield "† An oracle: it uses the truth."
     if results.study.is_timed and (timed := [record for record in records if record.environment]):
-        machine = hardware_of(timed[0])
-        yield f"Machine: {', '.join(f'{key} {value}' for key, value in machine.items())}."
-        if machine["jobs"] != 1:
-            yield "Runs shared the machine, so times are inflated."
-        yield "A stage that was reused counts at what it cost the run that made it."
+        yield from machine_notes(timed[0])
+
+
+def machine_notes(record: Record) -> Iterator[str]:
+    machine = hardware_of(record)
+    yield f"Machine: {', '.join(f'{key} {value}' for key, value in machine.items())}."
+    if machine["jobs"] != 1:
+        yield "Runs shared the machine, so times are inflated."
+    yield "A stage that was reused counts at what it cost the run that made it."
 
 
 def _warnings(results: Results) -> Iterator[str]:

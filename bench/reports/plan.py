@@ -12,10 +12,12 @@ _HEADINGS = [("", name) for name in ("run", "recorded seeds", "seeds to run")]
 
 def plan_grid(schedule: Schedule, first_stages: Mapping[Job, str] | None = None) -> Grid:
     """`first_stages` has, for each job that is left, the first stage that the cache lacks."""
+    changes = {jobs[0].arm: typed(jobs[0].arm.settings) for jobs in schedule.cells.values()}
+    common = sorted(set.intersection(*map(set, changes.values())))
     lines = []
     for (study, place), jobs in schedule.cells.items():
         arm, left = jobs[0].arm, [job for job in jobs if schedule.jobs[job] is None]
-        texts = [" ".join([arm.method, arm.protocol, arm.scale, *typed(arm.settings)])]
+        texts = [" ".join([arm.method, arm.protocol, arm.scale, *(c for c in changes[arm] if c not in common)])]
         texts += [_seeds([job for job in jobs if job not in left]), _seeds(left)]
         if first_stages is not None:
             texts.append(", ".join(dict.fromkeys(first_stages[job] for job in left)) or "-")
@@ -26,6 +28,7 @@ def plan_grid(schedule: Schedule, first_stages: Mapping[Job, str] | None = None)
     notes = [
         f"{total} runs on {scenes}: {total - to_run} recorded, and {to_run} to do, which take {len(batches)} fits."
     ]
+    notes += [f"All with {', '.join(common)}."] * bool(common)
     headings = _HEADINGS + [("", "first stage not cached")] * (first_stages is not None)
     return Grid("Plan", headings, lines, notes, frozenset(range(len(headings))))
 

@@ -1,8 +1,12 @@
 """Running what studies lack."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from bench.errors import InputError
 from bench.progress import note, showing_progress
@@ -10,11 +14,12 @@ from bench.runs.devices import choose_device
 from bench.store.files import make_folder, user_path
 from bench.studies.archive import load_records
 from bench.studies.arms import Conditions
+from bench.studies.extras import EXTRAS
 from bench.studies.library import Library
-from bench.studies.probe import first_missing_stage
+from bench.studies.probe import NotCached, first_missing_stage
 from bench.studies.results import Results
 from bench.studies.schedule import Job, Schedule
-from bench.studies.study import load_study
+from bench.studies.study import SCENES_SHOWN, load_study
 from bench.studies.work import Worker
 
 
@@ -61,9 +66,24 @@ class Ablation:
                 self._known.append(record)
                 outcome = f"FAILED with {next(iter(record.failed.values()))}" if record.failed else "done"
                 note(f"[{done}/{sum(map(len, batches))}] {job.name}, seed {job.seed}: {outcome}")
+            if pictures:
+                self._add_extras(choose_device(device))
         library, ours = Library(self._known), {id(record) for record in answers.values()}
         found = [one for study, conditions in self.studies for one in library.results(study, conditions, self._seeds)]
         return [one for one in found if ours & set(map(id, one.group))]
+
+    def _add_extras(self, device: torch.device) -> None:
+        """To the first seed of each study's reference row, in its first column and its first scenes."""
+        for study, _ in self.studies:
+            place = study.reference or next(iter(study.rows)), next(iter(study.columns))
+            for job in self.schedule.cells.get((study.name, place), [])[:1]:
+                record = self.schedule.jobs[job]
+                extras = [EXTRAS[key] for kind in study.pictures if (key := (kind, job.arm.method)) in EXTRAS]
+                if record and record.folder and not record.failed:
+                    for extra, scene in product(extras, sorted(job.scenes)[:SCENES_SHOWN]):
+                        # A record can outlive the cache, and a picture is not worth fitting a scene again.
+                        with suppress(NotCached):
+                            extra(job.plan(), record, scene, device)
 
     def first_missing_stages(self, device: str = "auto") -> dict[Job, str]:
         """For each job that is left, as the cache is now."""

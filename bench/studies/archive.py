@@ -27,6 +27,8 @@ def pack_records(records: Sequence[Record], path: Path | str) -> None:
     path = user_path(path)
     if not path.name.endswith(_PACK) or path.exists():
         raise InputError(f"Cannot pack into {path}. Name a new file that ends in {_PACK}.")
+    if not records:
+        raise InputError("There is no record to pack. Name their folder with --out.")
     make_folder(path.parent, "Name a file in another folder.")
     with atomic_write(path) as file:
         file.write(lzma.compress("".join(f"{record.model_dump_json()}\n" for record in records).encode()))

@@ -1,6 +1,6 @@
 """The runs that studies need, checked before any work, and which of them are on record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,7 @@ class Job:
     """Of the first cell that needs it."""
 
     def plan(self) -> Plan:
-        arm = self.arm
-        return make_plan(
-            arm.method, arm.dataset, self.data, arm.protocol, arm.preset, arm.scale, arm.settings, self.seed
-        )
+        return _plan(self.arm, self.data, self.seed)
 
 
 class Schedule:
@@ -39,7 +36,7 @@ class Schedule:
         self._plans: dict[Arm, Plan] = {}
         self._fingerprints: dict[tuple, Any] = {}
         self.jobs: dict[Job, Record | None] = {}
-        """With the record that already answers each."""
+        """With the record that answers each."""
         self.cells: dict[tuple[str, Place], list[Job]] = {}
         """By the study's name."""
 
@@ -52,13 +49,13 @@ class Schedule:
         for (study, _), own in zip(studies, arms, strict=True):
             rows, columns = (set(names) & set(only) or set(names) for names in (study.rows, study.columns))
             for place in (place for place in own if place[0] in rows and place[1] in columns):
+                name = cell_name(study, place)
                 try:
-                    jobs = [
-                        self._job(own[place], seed, cell_name(study, place)) for seed in range(seeds or study.seeds)
-                    ]
+                    self.cells[study.name, place] = self._jobs(own[place], seeds or study.seeds, name)
                 except InputError as error:
-                    raise InputError(f"{cell_name(study, place)}: {error}") from None
-                self.cells[study.name, place] = jobs
+                    raise InputError(f"{name}: {error}") from None
+        if not self.cells:
+            raise InputError("--only leaves no cell that is a run. Name other rows or columns.")
 
     def batches(self) -> list[list[Job]]:
         """What is left to do, longest first. The jobs of a batch share one fit or one training."""
@@ -72,53 +69,46 @@ class Schedule:
 
     def _length(self, batch: list[Job]) -> tuple[bool, int, int]:
         settings = self._plans[batch[0].arm].settings.method.flattened()
-        steps = sum(
-            value for key, value in settings.items() if key.endswith(("steps", "epochs")) and isinstance(value, int)
-        )
-        return batch[0].arm.is_trained, steps, len(batch)
+        steps = [value for key, value in settings.items() if key.endswith(("steps", "epochs"))]
+        return batch[0].arm.is_trained, sum(count for count in steps if isinstance(count, int)), len(batch)
 
-    def _job(self, arm: Arm, seed: int, name: str) -> Job:
-        if arm not in self._plans:
-            self._plans[arm] = Job(arm, seed, self._data, (), name).plan()
-        plan = self._plans[arm]
-        truths = self._remembered((plan.protocol.name, plan.settings.data), lambda: _truths(plan, self._scenes))
-        is_trained = arm.is_trained
-        captures = self._remembered(
-            (is_trained, plan.settings.data, *truths), lambda: _captures(plan, truths, is_trained)
-        )
-        job = Job(arm, seed, self._data, tuple(truths), name)
+    def _jobs(self, arm: Arm, seeds: int, name: str) -> list[Job]:
+        plan = self._plans[arm] = self._plans.get(arm) or _plan(arm, self._data, 0)
+        truths = self._once(plan, ("truth", arm.protocol), lambda: _truths(plan, self._scenes))
+        captures = self._once(plan, ("capture", arm.is_trained, *truths), lambda: _captures(plan, truths))
         expected = {scene: {"capture": captures[scene], "truth": truths[scene]} for scene in truths}
-        found = [r for r in self._library.of(arm) if r.seed == seed and self._answers(r, plan, expected)]
-        self.jobs.setdefault(job, found[-1] if found else None)
-        return job
+        answers = {record.seed: record for record in self._library.of(arm) if self._answers(record, plan, expected)}
+        jobs = [Job(arm, seed, self._data, tuple(truths), name) for seed in range(seeds)]
+        for job in jobs:
+            self.jobs.setdefault(job, answers.get(job.seed))
+        return jobs
 
     def _answers(self, record: Record, plan: Plan, expected: Mapping[str, Mapping[str, str]]) -> bool:
-        # A record has no hash of the files that settings name. The stage cache has, so running again costs little.
+        # A record has no hash of these files. The stage cache has, so running again costs little.
         if any(map(record.config.get, _FILE_SETTINGS)) or record.config.get("priors") == "langsplat":
             return False
-        if record.models.get("method", "") != plan.source:
-            return False
-        if record.failed or record.method_version != plan.method.version or set(record.scenes) != set(expected):
+        has_this_code = (record.method_version, record.models.get("method", "")) == (plan.method.version, plan.source)
+        if record.failed or not has_this_code or set(record.scenes) != set(expected):
             return False
         if not all(own.items() <= record.details[scene].fingerprints.items() for scene, own in expected.items()):
             return False
         if record.training is None or not len(plan.method.scans_used(1)):
             return True
-        return record.training.fingerprints["truth"] == self._training_truth(plan)
-
-    def _training_truth(self, plan: Plan) -> str:
-        split = plan.open_split("train")
+        split: Any = plan.open_split("train")
         names = split.scene_names()
         used = [names[index] for index in plan.method.scans_used(len(names))]
-        truth: Any = split
-        return self._remembered(
-            ("train", plan.settings.data, *used), lambda: digest({n: digest(truth.point_truth(n)) for n in used})
-        )
+        truth = self._once(plan, ("train", *used), lambda: digest({n: digest(split.point_truth(n)) for n in used}))
+        return record.training.fingerprints["truth"] == truth
 
-    def _remembered(self, key: tuple, compute: Any) -> Any:
-        if key not in self._fingerprints:
+    def _once(self, plan: Plan, what: tuple, compute: Callable[[], Any]) -> Any:
+        """Hashing the data is slow, and most cells share theirs."""
+        if (key := (plan.dataset_name, plan.settings.data, what)) not in self._fingerprints:
             self._fingerprints[key] = compute()
         return self._fingerprints[key]
+
+
+def _plan(arm: Arm, data: Path | None, seed: int) -> Plan:
+    return make_plan(arm.method, arm.dataset, data, arm.protocol, arm.preset, arm.scale, arm.settings, seed)
 
 
 def _truths(plan: Plan, scenes: Sequence[str] | str) -> dict[str, str]:
@@ -128,6 +118,7 @@ def _truths(plan: Plan, scenes: Sequence[str] | str) -> dict[str, str]:
     raise InputError(f"No scene has the labels that '{plan.protocol.name}' needs. Choose others, or add labels.")
 
 
-def _captures(plan: Plan, scenes: Mapping[str, str], is_trained: bool) -> dict[str, str]:
+def _captures(plan: Plan, scenes: Mapping[str, str]) -> dict[str, str]:
     captures = map(plan.dataset.capture, scenes)
-    return {name: (c if is_trained else c.normalised()).fingerprint() for name, c in zip(scenes, captures, strict=True)}
+    as_run = (capture if plan.entry.is_trained else capture.normalised() for capture in captures)
+    return {name: capture.fingerprint() for name, capture in zip(scenes, as_run, strict=True)}

@@ -16,6 +16,9 @@ from bench.studies.measures import MEASURES
 
 _SHIPPED = Path(__file__).with_name("shipped")
 
+SCENES_SHOWN = 2
+"""In a study's pictures."""
+
 Schema = TypeVar("Schema", bound=Config)
 Place = tuple[str, str]
 """The names of a row and of a column."""
