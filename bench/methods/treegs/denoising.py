@@ -9,6 +9,7 @@ from bench.methods.treegs.config import DenoiseConfig
 from bench.methods.treegs.strengths import Points, connection_strengths
 
 _MIN_POINTS = 10
+_SPACING_SAMPLE = 256
 _SPREAD_SAMPLE = 512
 
 
@@ -30,9 +31,11 @@ def _spacing(points: Points, kind: str) -> float:
     # Points that differ have different sums under irrational weights, and sums sort far faster than rows.
     sums = sum(np.cbrt(axis + 1.5) * column.astype(float) for axis, column in enumerate(points.T))
     distinct = points[np.unique(sums, return_index=True)[1]]
-    asked = distinct if kind == "smallest" else distinct[:: 1 + len(distinct) // 1000]
-    distances = KDTree(distinct, 32, compact_nodes=False, balanced_tree=False).query(asked, k=[2])[0]
-    return float(distances.min() if kind == "smallest" else np.median(distances))
+    tree = KDTree(distinct, 32, compact_nodes=False, balanced_tree=False)
+    sampled = tree.query(distinct[:: 1 + len(distinct) // _SPACING_SAMPLE], k=[2])[0]
+    if kind == "median":
+        return float(np.median(sampled))
+    return float(tree.query(distinct, k=[2], distance_upper_bound=sampled.min())[0].min(initial=sampled.min()))
 
 
 def _spread(points: Points) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy import sparse
 
 from bench.config import Scale
 from bench.methods.method import Click, Query, Selection
@@ -66,6 +67,13 @@ class TreeModel:
         level = self.level(scale)
         weights = np.bincount(level.nodes[click.gaussians], click.weights, len(level.parents))
         return level.select_best(weights, weights > 0)
+
+    def groups(self, scale: Scale) -> sparse.csr_array:
+        level = self.level(scale)
+        kept = np.flatnonzero(level.kept)
+        shape = (len(level.parents), len(level.nodes))
+        members = sparse.csr_array((np.ones(len(kept), bool), (level.nodes[kept], kept)), shape)
+        return sparse.csr_array(np.unique(level.companions, axis=0)) @ members
 
     def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
         level = self.level(scale)

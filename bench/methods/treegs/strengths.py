@@ -1,4 +1,4 @@
-"""The row sums of equation 7, without its matrix: in a grid as wide as the reach, only adjacent cells can be linked."""
+"""The row sums of equation 7, without its matrix: only points in nearby cells of a grid can be linked."""
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,7 +9,8 @@ from bench.splat.tiles import shuffled
 
 Points = Float[np.ndarray, "n d"]
 
-_MOST_CELLS_ACROSS = 2**20  # So that a cell's number fits in 64 bits.
+_MOST_CELLS_ACROSS = 2**19  # So that a cell's number fits in 64 bits.
+_SLICES = 8  # Cells are this much thinner along the last axis, so that runs of them fit the reach more closely.
 
 
 def connection_strengths(
@@ -17,19 +18,19 @@ def connection_strengths(
 ) -> Float[np.ndarray, "n"]:
     planes = np.vstack([positions.T, features.T])
     offsets = planes[:3] - planes[:3].min(axis=1, keepdims=True).astype(float)
-    cells = (offsets / max(reaches[0], offsets.max() / _MOST_CELLS_ACROSS)).astype(np.int64)
-    # An empty cell at the end of each axis keeps the neighbours of one row out of the next.
-    _, down, across = cells.max(axis=1) + 2
+    cells = (offsets * [[1], [1], [_SLICES]] / max(reaches[0], offsets.max() / _MOST_CELLS_ACROSS)).astype(np.int64)
+    # Empty cells at the end of each axis keep the neighbours of one row out of the next.
+    _, down, across = cells.max(axis=1) + 1 + (1, 1, _SLICES)
     keys = (cells[0] * down + cells[1]) * across + cells[2]
     order = np.argsort(keys)
     ordered = np.zeros((len(planes), len(order) + WIDTH), np.float32)
     ordered[:, : len(order)] = planes[:, order]
 
-    # The 27 cells around a cell are nine runs of the ordered points.
+    # The cells in reach of a cell are nine runs of the ordered points.
     keys = keys[order]
     bounds = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
     middles = keys[bounds[:-1]] + (across * (down * np.arange(-1, 2)[:, None] + np.arange(-1, 2))).reshape(9, 1)
-    runs = np.searchsorted(keys, middles - 1), np.searchsorted(keys, middles + 2)
+    runs = np.searchsorted(keys, middles - _SLICES), np.searchsorted(keys, middles + _SLICES, "right")
     limits, falls = np.square(reaches, dtype=np.float32), (-0.5 / np.square(sigmas)).astype(np.float32)
     strengths = np.empty(len(order))
     strengths[order] = _strengths(ordered, (0,) * len(planes), bounds, *runs, limits, falls)

@@ -118,24 +118,58 @@ def base(noisy):
     return digest(fit(noisy, BRIEF).arrays())
 
 
-def test_the_seed_decides_the_model(noisy, base):
-    assert digest(fit(noisy, BRIEF).arrays()) == base != digest(fit(noisy, BRIEF, seed=1).arrays())
+@pytest.fixture(scope="module")
+def remembering(noisy, tmp_path_factory):
+    """A scene that remembers the base settings' stages, and whether each stage asked of it had to be computed."""
+    cache, computed = Cache(tmp_path_factory.mktemp("parts")), []
+
+    def remember(name, inputs, compute):
+        entry = cache.entry(name, inputs, compute)
+        computed.append(not entry.cost.cached)
+        return entry.load()
+
+    scene = replace(noisy, remember=remember)
+    fit(scene, BRIEF)
+    return scene, computed
+
+
+def test_the_groups_are_what_clicks_select(model):
+    level = model.level("part")
+    clicks = (Click(np.flatnonzero(level.nodes == node)[:1], np.ones(1)) for node in range(len(level.parents)))
+    selections = {model.select_by_click(click, "part").tobytes() for click in clicks}
+    assert {row.tobytes() for row in model.groups("part").toarray()} == selections
+
+
+def test_the_seed_decides_the_model(remembering, base):
+    assert digest(fit(remembering[0], BRIEF).arrays()) == base != digest(fit(remembering[0], BRIEF, seed=1).arrays())
 
 
 @pytest.mark.parametrize(
-    "switch",
+    ("switch", "reused_stages"),
     [
-        *({f"{stage}_stage.{loss}": False} for stage in ("global", "local") for loss in ("pull", "push")),
-        {"csd": False},
-        {"tree.edges": False},
-        {"tree.min_share": 0.01},
-        {"clusters.position_weight": 0},
-        {"clusters.noise": 0.2},
-        {"denoise.enabled": False},
-        {"language.region": "silhouette"},
-        {"form": "literal"},
+        *(
+            ({f"{stage}_stage.{loss}": False}, n)
+            for n, stage in enumerate(("global", "local"))
+            for loss in ("pull", "push")
+        ),
+        ({"csd": False}, 1),
+        ({"tree.edges": False}, 0),
+        ({"tree.min_share": 0.01}, 0),
+        ({"clusters.position_weight": 0}, 1),
+        ({"clusters.noise": 0.2}, 1),
+        ({"denoise.enabled": False}, 3),
+        ({"language.region": "silhouette"}, 3),
+        ({"form": "literal"}, 0),
+        ({"rays": 500}, 0),
     ],
     ids=str,
 )
-def test_each_switch_changes_the_model(noisy, base, switch):
-    assert digest(fit(noisy, BRIEF | switch).arrays()) != base
+def test_each_switch_changes_the_model_and_retrains_only_what_it_touches(remembering, base, switch, reused_stages):
+    scene, computed = remembering
+    assert digest(fit(scene, BRIEF | switch).arrays()) != base
+    assert computed[-3:] == [False] * reused_stages + [True] * (3 - reused_stages)
+
+
+def test_a_model_is_the_same_whether_its_stages_are_remembered_or_not(noisy, remembering):
+    changes = BRIEF | {"clusters.noise": 0.3}
+    assert digest(fit(remembering[0], changes).arrays()) == digest(fit(noisy, changes).arrays())

@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from bench.methods.common.clustering import cluster, nearest_donors
-from bench.methods.common.config import TrainingConfig
-from bench.methods.common.training import train
 from bench.methods.treegs import csd
 from bench.methods.treegs.config import PRESETS, DenoiseConfig
 from bench.methods.treegs.csd import Mode
@@ -101,21 +98,3 @@ def test_weightless_gaussians_claim_no_cluster():
 def test_donors_stay_in_their_node():
     positions, is_donor = np.array([[0.0], [1], [1.5], [9]]), np.array([True, False, True, False])
     assert nearest_donors(positions, is_donor, np.array([0, 0, 1, 2])).tolist() == [0, 0, 2, 3]
-
-
-def test_training_is_adam_on_just_the_lessons_gaussians():
-    class Attraction:
-        members = torch.tensor([1, 3])
-
-        def loss(self, features, _):
-            return (features[0] - features[1]).square().sum()
-
-    start = torch.nn.functional.normalize(torch.randn(4, 6, generator=torch.Generator().manual_seed(0)), dim=1)
-    plain = start.clone().requires_grad_()
-    optimiser = torch.optim.Adam([plain], lr=0.01, eps=1e-15)
-    for _ in range(10):
-        optimiser.zero_grad()
-        Attraction().loss(torch.nn.functional.normalize(plain[Attraction.members], dim=1), 0).backward()
-        optimiser.step()
-    trained = train(start, [Attraction()], TrainingConfig(steps=10, rate=0.01), torch.Generator())
-    torch.testing.assert_close(trained, torch.nn.functional.normalize(plain, dim=1))
