@@ -54,7 +54,7 @@ class WithAbsentObjects(ObjectSelection):
             # Were a missing file an abstention, masks made for lerf-3d would pass for perfect ones.
             rows.append({"absent": text, "selected": any(mask is None or bool(mask.any()) for mask in masks)})
             unanswered += any(mask is None for mask in masks)
-        rate = fmean(row["selected"] for row in rows) if rows else 0.0
+        rate = fmean(bool(row["selected"]) for row in rows) if rows else 0.0
         charged = {"false_selection": rate, "miou_charged": score.metrics["miou"] / (1 + rate)}
         return Score(
             score.metrics | charged, score.groups, score.rows + rows, score.counts | {"unanswered": unanswered}

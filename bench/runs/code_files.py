@@ -6,6 +6,7 @@ Finding a file too many costs a fit. Missing one would give a stale score, so wh
 import ast
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,11 +46,13 @@ def named_files(text: str, folders: Sequence[Path]) -> list[Path]:
 def module_files(name: str, folders: Sequence[Path]) -> Iterator[Path]:
     """All the source of the module's top-level package, unless it is this one or an installed one."""
     top = name.partition(".")[0]
-    if top.isidentifier() and top != "bench":
-        for folder in (folder for folder in dict.fromkeys(folders) if "site-packages" not in folder.parts):
-            yield from (
-                file for file in (folder / f"{top}.py", *sorted(folder.glob(f"{top}/**/*.py"))) if file.is_file()
-            )
+    if not top.isidentifier() or top == "bench":
+        return
+    for folder in (folder for folder in dict.fromkeys(folders) if "site-packages" not in folder.parts):
+        # A bare folder cannot hide the standard library, so `import sys` does not mean /sys.
+        is_package = top not in sys.stdlib_module_names or (folder / top / "__init__.py").is_file()
+        inside = sorted(folder.glob(f"{top}/**/*.py")) if is_package else []
+        yield from (file for file in (folder / f"{top}.py", *inside) if file.is_file())
 
 
 def files_digest(files: Iterable[Path]) -> str:

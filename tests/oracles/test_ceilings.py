@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from bench.datasets.dataset import LabelledFrame, PointTruth
+from bench.datasets.scannet.classes import NYU40_CLASSES
 from bench.oracles.ceilings import find_ceilings
 from bench.oracles.diagnosis import diagnose, split
 from bench.protocols.registry import PROTOCOLS
@@ -95,6 +96,16 @@ def test_on_points_the_causes_are_found_class_by_class(tmp_path):
     expected = [[0, 1, 0, 0], [0, 1 / 4, 0, 3 / 4], [0, 0, 1 / 3, 2 / 3 - 2 / 7], [0, 0, 1, 0], [1, 0, 0, 0]]
     np.testing.assert_allclose(table, expected, atol=1e-12)
     assert (overall.successes, overall.samples) == (1, 4)
+
+
+@pytest.mark.parametrize(("name", "logit"), [("opengaussian-10", 9), ("opengaussian-10-opacity", -9)])
+def test_a_mean_of_scenes_is_split_over_the_classes_that_it_scores(name, logit, tmp_path):
+    subject = subject_of(Listed(IN_PAIRS, [0, 0, 0, 0]))
+    subject.gaussians.opacity_logits.fill_(logit)
+    wall, floor, cabinet = 0, 1, 2  # The last is not among the ten.
+    truth = PointTruth(np.array([wall, wall, floor, cabinet]), tuple(NYU40_CLASSES.values()))
+    overall, _ = diagnosis_of(PROTOCOLS[name], subject, truth, tmp_path)
+    assert list(overall.lost.values()) == pytest.approx([0, 0, 2 / 3] if logit > 0 else [1, 0, 0])
 
 
 @given(*[st.floats(0, 1)] * 3)
