@@ -65,7 +65,7 @@ def _lines(table: QuotedTable, columns: Sequence[QuotedColumn | None], source: s
         plain = [Cell(figures[row][column] if column else "-") for row in rows]
         if column and column.metric in MEASURES:
             plain = ranked(plain, rules, MEASURES[column.metric].lower_is_better)
-        return [replace(cell, is_quoted=True) for cell in plain]
+        return [replace(cell, is_quoted=cell.text != "-") for cell in plain]
 
     sections = [", ".join(filter(None, (source, rule and f"ORACLE: {rule}"))) for rule in rules]
     return [Line(row, own, section) for row, section, *own in zip(rows, sections, *map(cells, columns), strict=True)]
