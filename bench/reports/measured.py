@@ -1,7 +1,5 @@
 """A study's results as tables: the figures, and their differences from the reference row."""
 
-from dataclasses import replace
-
 from bench.reports.grid import Cell, Grid, Line, ranked
 from bench.reports.notes import DIFFERENCE_NOTE, notes_on, where
 from bench.reports.quoted import quoted_grid, quoted_lines
@@ -85,5 +83,8 @@ def _differences(results: Results, keys: list[Key]) -> Grid | None:
         for row in results.study.rows
         if (found := difference(results, row, key))
     ]
-    grid = Grid(f"Paired differences from {results.study.reference}", DIFFERENCE_HEADINGS, lines, [DIFFERENCE_NOTE])
-    return replace(grid, words=frozenset({3})) if lines else None
+    title = f"Paired differences against {results.study.reference}"
+    if len({line.label for line in lines}) == 1:
+        title = f"Paired differences: {lines[0].label}, against {results.study.reference}"
+        lines = [Line(line.section, line.cells) for line in lines]
+    return Grid(title, DIFFERENCE_HEADINGS, lines, [DIFFERENCE_NOTE], frozenset({3})) if lines else None

@@ -89,6 +89,7 @@ def _bar_panel(axes: Axes, results: Results, key: Key) -> None:
         axes.annotate(found.state, (0.02, y), xycoords=("axes fraction", "data"), va="center", color="#b30000")
     axes.set_title(one_line(", ".join(filter(None, (key.column, key.measure.heading)))))
     axes.set_xlim(left=0)
+    axes.xaxis.set_visible(axes.has_data())
 
 
 def _split_numbers(results: Results) -> Iterator[Figure]:

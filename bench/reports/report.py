@@ -18,7 +18,7 @@ from bench.reports.quoted import quoted_grid
 from bench.runs.record import Record
 from bench.store.files import user_path
 from bench.studies.archive import load_records
-from bench.studies.identity import hardware_of
+from bench.studies.figures import figure, keys_of
 from bench.studies.library import Library
 from bench.studies.published import published_tables
 from bench.studies.results import Results
@@ -39,15 +39,20 @@ def report(out: Path | str = "runs", to: Path | str | None = None, studies: Sequ
 
 
 def reported(records: Sequence[Record], studies: Sequence[Path | str] = ()) -> list[Results]:
-    """Without a lone row of a study that was never run, and without costs from a machine that runs shared."""
+    """Each study on each set of scenes where it has something to show."""
     library = Library(records)
     found = [one for study in map(load_study, (*studies, *shipped_studies())) for one in library.discover(study)[0]]
-    return [
-        one
-        for one in found
-        if len(one.rows_run) >= min(2, len({row for row, _ in one.arms}))
-        and not (one.study.is_timed and any(hardware_of(record)["jobs"] != 1 for record in one.records))
-    ]
+    return [one for one in found if not one.is_lone_row and _has_figures(one) and _was_timed_alone(one)]
+
+
+def _has_figures(results: Results) -> bool:
+    figures = (figure(results, row, key) for key in keys_of(results) for row in results.study.rows)
+    return any(found.values or found.failed for found in figures)
+
+
+def _was_timed_alone(results: Results) -> bool:
+    """Only `bench ablate` says how many ran at a time."""
+    return not results.study.is_timed or all(record.environment.get("jobs") == 1 for record in results.records)
 
 
 def text_files(tables: Sequence[Results]) -> dict[str, bytes]:

@@ -41,7 +41,7 @@ class Tables:
     @property
     def hints(self) -> list[str]:
         """The options that would show each hidden variant which has more than a lone row."""
-        full = [one for one in self.hidden if len(one.rows_run) > 1]
+        full = [one for one in self.hidden if not one.is_lone_row]
         options = ([word for change in typed(one.conditions.settings) for word in ("--set", change)] for one in full)
         return list(dict.fromkeys(map(shlex.join, options)))
 
@@ -93,7 +93,7 @@ def tables(
         return is_named and dataset in (None, conditions.dataset) and preset in (None, conditions.preset)
 
     if shown := list(filter(is_wanted, shown)):
-        return Tables(shown, list(filter(is_wanted, hidden)))
+        return Tables([one for one in shown if not one.is_lone_row] or shown, list(filter(is_wanted, hidden)))
     arms = arms_of(declared, asked)
     require_known(asked.settings, list(arms.values()))
     return Tables([Results(declared, asked, arms, {})])

@@ -61,8 +61,10 @@ def figure(results: Results, row: str, key: Key) -> Figure:
         return Figure((), 0, 0)
     scored = results.scored((row, key.column))
     failed = sum(bool(record.failed) for record in results.cells.get((row, key.column), {}).values())
-    values = [_value(results, record, key) for record in scored.values()]
-    return Figure(tuple(v for v in values if v is not None), failed, (len(results.seeds) or 1) - len(scored) - failed)
+    values = tuple(value for record in scored.values() if (value := _value(results, record, key)) is not None)
+    if scored and not values:
+        return Figure((), 0, 0)
+    return Figure(values, failed, (len(results.seeds) or 1) - len(scored) - failed)
 
 
 def difference(results: Results, row: str, key: Key) -> Difference | None:

@@ -37,8 +37,9 @@ class Results:
         return max(map(scenes_of, self.records), default=())
 
     @property
-    def rows_run(self) -> set[str]:
-        return {row for (row, _), cell in self.cells.items() if cell}
+    def is_lone_row(self) -> bool:
+        """As a study that was never run has, from the runs of another."""
+        return len({row for (row, _), cell in self.cells.items() if cell}) < min(2, len({row for row, _ in self.arms}))
 
     def scored(self, place: Place) -> BySeed:
         if parts := [self.scored((row, place[1])) for row in self.study.rows[place[0]].either]:

@@ -59,9 +59,8 @@ class Worker:
             )
         except Exception as error:
             return self._failure(job, error)
-        if self.jobs > 1:
-            record.environment["jobs"] = self.jobs
-            record.save()
+        record.environment["jobs"] = self.jobs
+        record.save()
         return record
 
     def _failure(self, job: Job, error: BaseException) -> Record:

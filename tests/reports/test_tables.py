@@ -75,7 +75,7 @@ def test_an_oracle_stands_apart_and_is_compared_with_nothing(tmp_path):
     assert (lines["TreeGaussian*"].cells[0].rank, lines["Lift"].cells[0].rank) == (1, 2)
     oracle = lines["GARField, best threshold*†"]
     assert (oracle.cells[0].rank, oracle.section) == (None, "Under lerf-3d-best-threshold, an ORACLE")
-    assert {line.label for line in differences.lines} == {"Lift"}
+    assert differences.title == "Paired differences: Lift, against TreeGaussian"
     assert [cell.text for cell in lines["LEGaussians*"].cells] == ["missing", "missing", "n/a", "n/a"]
 
 
@@ -146,6 +146,14 @@ def test_a_report_is_the_same_bytes_from_folders_and_from_a_pack(tmp_path):
     one, other = ({path.relative_to(f): path.read_bytes() for path in f.rglob("*.*")} for f in folders)
     assert one == other
     assert {path.suffix for path in one} == {".md", ".tex", ".csv", ".png", ".pdf", ".html"}
+
+
+def test_costs_are_reported_only_from_runs_made_one_at_a_time():
+    def names(**environment):
+        records = study_records("treegs-table-s4", {"whole": 0.5, "part": 0.5}, seeds=1, environment=environment)
+        return [results.study.name for results in reported(records)]
+
+    assert (names(jobs=1), names(jobs=4), names()) == (["treegs-table-s4"], [], [])
 
 
 def test_the_committed_tables_are_what_the_committed_records_give():
