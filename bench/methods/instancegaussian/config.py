@@ -7,25 +7,28 @@ from bench.methods.opengaussian.config import AssociationConfig, InstanceConfig,
 
 
 class MergeConfig(Config):
-    reach: NonNegativeFloat = 0.1
+    reach: NonNegativeFloat = 0.08
     """Neighbouring segments link if their codes, as colours, are closer than this."""
-    voxel: PositiveFloat = 0.025
+    voxel: PositiveFloat = 0.01
     """Segments are neighbours if they occupy equal or face-adjacent voxels of this side."""
+    spacings: NonNegativeFloat = 2.0
+    """A voxel is at least this many times the median distance from an anchor to the next."""
     min_anchors: NonNegativeInt = 1
     """Smaller segments never link."""
 
 
 class InstanceGaussianConfig(InstanceConfig):
-    children: PositiveInt = 5
+    pull: NonNegativeFloat = 0.05
+    """The weight of the loss within masks, against that between them."""
+    children: PositiveInt = 3
     """The mean number of Gaussians that share an anchor's feature."""
-    colour: float = 0
     margin: PositiveFloat = 0.4
     """Late in each training, masks whose squared distance exceeds this no longer repel."""
-    features: PhaseConfig = PhaseConfig(steps=200, rate=0.03)
+    features: PhaseConfig = PhaseConfig(steps=300, rate=0.02)
     settling: PhaseConfig = PhaseConfig(steps=100, rate=0.01)
-    segments: PositiveInt = 1000
+    segments: PositiveInt = 2500
     """Into how many pieces the anchors are first cut."""
-    frequency: NonNegativeFloat = 4.0
+    frequency: NonNegativeFloat = 10.0
     """Of the positional code, in radians a unit."""
     segment_codes: PhaseConfig = PhaseConfig(steps=300, rate=0.03)
     merge: MergeConfig = MergeConfig()
@@ -38,11 +41,15 @@ PRESETS: dict[Preset, InstanceGaussianConfig] = {
     "paper": InstanceGaussianConfig(
         rays=16_384,
         max_side=1920,
+        min_weight=0.01,
         pull=0.01,
+        children=5,
+        segments=1000,
+        frequency=4,
         features=PhaseConfig(steps=10_000, rate=1e-3),
         settling=PhaseConfig(steps=10_000, rate=1e-4),
         segment_codes=PhaseConfig(steps=10_000, rate=1e-3),
-        merge=MergeConfig(min_anchors=10),
+        merge=MergeConfig(reach=0.1, voxel=0.025, spacings=0, min_anchors=10),
         instance_codes=PhaseConfig(steps=5000, rate=1e-3),
         association=AssociationConfig(alpha=0.7, min_views=5),
     ),

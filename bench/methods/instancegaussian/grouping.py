@@ -43,7 +43,9 @@ def merge(
     config: MergeConfig,
 ) -> Int[np.ndarray, "segments"]:
     """Each segment's instance: the connected components of those that touch and have like codes."""
-    voxels, homes = np.unique(np.floor(positions / config.voxel), axis=0, return_inverse=True)
+    spacing = np.median(KDTree(positions).query(positions, k=[min(2, len(positions))])[0])
+    side = max(config.voxel, config.spacings * spacing)
+    voxels, homes = np.unique(np.floor(positions / side), axis=0, return_inverse=True)
     tree = KDTree(voxels)
     faces = tree.query_pairs(1, output_type="ndarray").T
     adjacent = sparse.coo_array((np.ones(faces.shape[1]), tuple(faces)), (len(voxels),) * 2) + sparse.eye_array(

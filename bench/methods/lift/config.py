@@ -12,9 +12,9 @@ class LiftConfig(Config):
     """Lighter blend weights are left out."""
     rank: PositiveInt = 64
     """Embeddings are kept in this many principal directions of the scene's masks."""
-    cut: float = Field(0.5, ge=0, lt=1)
+    cut: float = Field(0.45, ge=0, lt=1)
     """How far from an even relevancy to the scene's greatest a selected Gaussian's must be."""
-    click_cosine: float = Field(0.7, ge=-1, le=1)
+    click_cosine: float = Field(0.8, ge=-1, le=1)
     """A click selects Gaussians above this cosine with it, about the mean of the scene's embeddings."""
 
 

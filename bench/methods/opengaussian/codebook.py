@@ -26,7 +26,6 @@ class Codebook:
         self,
         features: Float[Tensor, "n d"],
         extra: Float[Tensor, "n e"],
-        weights: Float[np.ndarray, "n"],
         parents: Int[np.ndarray, "n"],
         sizes: Sequence[int] | Int[np.ndarray, "parents"],
         rng: np.random.Generator,
@@ -35,10 +34,10 @@ class Codebook:
         codes, count = np.empty(len(points), np.int64), 0
         self._families: list[tuple[Tensor, slice]] = []
         for own, size in zip(groups(parents), sizes, strict=True):
-            codes[own] = count + cluster(points[own], points[own], weights[own], size, 0, rng)
+            codes[own] = count + cluster(points[own], points[own], np.ones(len(own)), size, 0, rng)
             self._families.append((torch.from_numpy(own).to(features.device), slice(count, codes[own].max() + 1)))
             count = codes[own].max() + 1
-        self._extra, self._weights = extra, features.new_tensor(weights)[:, None]
+        self._extra = extra
         self.codes = torch.from_numpy(codes).to(features.device)
         self._centres = features.new_zeros(count, points.shape[1])
         self.refine(features)
@@ -47,9 +46,9 @@ class Codebook:
         """Lloyd's algorithm, from the present codes. A centre that has lost its points stays where it is."""
         points = torch.cat([features, self._extra], dim=1)
         for _ in range(_ITERATIONS):
-            sums = torch.zeros_like(self._centres).index_add_(0, self.codes, self._weights * points)
-            masses = torch.zeros_like(sums[:, :1]).index_add_(0, self.codes, self._weights)
-            self._centres = torch.where(masses > 0, sums / masses, self._centres)
+            sums = torch.zeros_like(self._centres).index_add_(0, self.codes, points)
+            sizes = torch.zeros_like(sums[:, :1]).index_add_(0, self.codes, torch.ones_like(points[:, :1]))
+            self._centres = torch.where(sizes > 0, sums / sizes, self._centres)
             for own, span in self._families:
                 for chunk in own.split(_CHUNK):
                     self.codes[chunk] = span.start + torch.cdist(points[chunk], self._centres[span]).argmin(dim=1)

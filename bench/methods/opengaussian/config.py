@@ -42,8 +42,10 @@ class AssociationConfig(Config):
 class InstanceConfig(RayConfig):
     """What InstanceGaussian has in common with OpenGaussian."""
 
-    rays: NonNegativeInt = 8192
+    rays: NonNegativeInt = 4096
     """Kept for each view in each stage; 0 keeps all."""
+    min_weight: float = Field(0.02, ge=0, lt=1)
+    """Lighter blend weights are not kept."""
     max_side: PositiveInt = 320
     """Larger masks are shrunk to this."""
     dimensions: PositiveInt = 6
@@ -66,15 +68,13 @@ class SelectionConfig(Config):
 
 
 class OpenGaussianConfig(InstanceConfig):
-    features: PhaseConfig = PhaseConfig(steps=500, rate=0.03)
-    hardest_from: float = Field(0.5, ge=0, le=1)
+    features: PhaseConfig = PhaseConfig(steps=320, rate=0.05)
+    hardest_from: float = Field(0.2, ge=0, le=1)
     """After this share of the features' steps, a mask is pushed mainly from those most like it."""
     position_weight: NonNegativeFloat = 2.0
     """Of position against features, for the roots."""
-    unit: bool = True
-    weighted: bool = True
-    roots: CodebookConfig = CodebookConfig(steps=96, rate=0.005, size=64, interval=32)
-    leaves: CodebookConfig = CodebookConfig(steps=64, rate=0.005, size=10, interval=32)
+    roots: CodebookConfig = CodebookConfig(steps=64, rate=0.005, size=64, interval=32)
+    leaves: CodebookConfig = CodebookConfig(steps=32, rate=0.005, size=10, interval=32)
     association: AssociationConfig = AssociationConfig()
     selection: SelectionConfig = SelectionConfig()
 
@@ -83,7 +83,9 @@ PRESETS: dict[Preset, OpenGaussianConfig] = {
     "default": OpenGaussianConfig(),
     "paper": OpenGaussianConfig(
         rays=16_384,
+        min_weight=0.01,
         max_side=1920,
+        hardest_from=0.5,
         features=PhaseConfig(steps=10_000, rate=1e-3),
         roots=CodebookConfig(steps=10_000, rate=1e-4, size=64, interval=200),
         leaves=CodebookConfig(steps=300, rate=1e-3, size=10, interval=50),

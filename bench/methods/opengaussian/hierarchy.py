@@ -23,8 +23,6 @@ Features = Float[Tensor, "gaussians d"]
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
     supervision: Supervision
-    weights: Float[np.ndarray, "gaussians"]
-    """In k-means."""
     config: OpenGaussianConfig
     rng: np.random.Generator
     generator: torch.Generator
@@ -35,7 +33,7 @@ class Hierarchy:
         targets = supervision.targets(features, config.association.max_variance)
         exercises = [_exercise(r, t, t.kept[r.masks]) for r, t in zip(supervision.rays, targets, strict=True)]
         places, everything = config.position_weight * supervision.gaussians.means, np.zeros(len(features), int)
-        codebook = Codebook(features, places, self.weights, everything, [config.roots.size], self.rng)
+        codebook = Codebook(features, places, everything, [config.roots.size], self.rng)
         return train_through(
             codebook, features, exercises, torch.abs, config.roots, self.generator
         ), codebook.clusters()
@@ -59,7 +57,7 @@ class Hierarchy:
                 exercises.append(_exercise(rays, target, counts[rays.nodes] > 0))
 
         sizes = np.minimum(config.leaves.size, 1 + shown_in.max(axis=0, initial=1))
-        codebook = Codebook(features, features[:, :0], self.weights, roots, sizes, self.rng)
+        codebook = Codebook(features, features[:, :0], roots, sizes, self.rng)
         # Roots share no Gaussians, so training them all at once equals training each in turn.
         features = train_through(codebook, features, exercises, torch.square, config.leaves, self.generator)
         return features, codebook.clusters(), shown_in > 0

@@ -48,12 +48,8 @@ class OpenGaussian:
         features = supervision.random_features(len(influence), rng)
         features = descend(features, supervision.rays, loss, config.features.steps, config.features.rate, generator)
         features = filled_in(features, supervision.positions, influence)
-        if config.unit:
-            features = torch.nn.functional.normalize(features, dim=1)
 
-        hierarchy = Hierarchy(
-            supervision, influence if config.weighted else np.ones_like(influence), config, rng, generator
-        )
+        hierarchy = Hierarchy(supervision, config, rng, generator)
         features, roots = hierarchy.roots(features)
         targets = supervision.targets(features, config.association.max_variance)
         features, leaves, is_shown = hierarchy.leaves(features, roots, targets)

@@ -10,19 +10,19 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from bench.methods.common.clustering import nearest_donors
+from bench.methods.common.field_config import AS_PAINTED
 from bench.methods.common.lessons import as_colours
 from bench.methods.common.rays import Rays, cast_rays
 from bench.methods.common.sight import Sight
 from bench.methods.method import Scene
 from bench.methods.opengaussian.config import InstanceConfig
-from bench.priors.object_tree import TreeConfig, build_object_tree
+from bench.priors.object_tree import build_object_tree
 from bench.priors.source import SegmentedView
 from bench.progress import track
 from bench.scene.gaussians import Gaussians
 
 MIN_ALPHA = 0.7  # Fainter pixels teach nothing.
 _ALWAYS_KEPT = 0.8  # A mask of this share of the view's largest is kept whatever its variance.
-_AS_PAINTED = TreeConfig(fill=False, edges=False, cut=False, min_share=0)
 
 
 def one_level(view: SegmentedView, level: int, max_side: int) -> Sight:
@@ -30,7 +30,7 @@ def one_level(view: SegmentedView, level: int, max_side: int) -> Sight:
     (masks, camera), embeddings = view.masks(), view.embeddings()
     camera = camera.within(max_side)
     labels = cv2.resize(masks.labels[level], (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
-    tree = build_object_tree(labels[None], _AS_PAINTED)
+    tree = build_object_tree(labels[None], AS_PAINTED)
     return Sight(camera, tree, np.empty(0, np.int32), None if embeddings is None else embeddings[tree.masks])
 
 

@@ -1,0 +1,1 @@
+from tests.methods.fields.conftest import wall  # noqa: F401
