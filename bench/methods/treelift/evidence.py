@@ -7,13 +7,11 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from bench.methods.common.lifting import mask_masses, stride_for, strided_pixels
 from bench.methods.method import Scene
 from bench.methods.treelift.config import TreeLiftConfig
+from bench.methods.treelift.sweep import lift_masks
 from bench.priors.masks import Masks
 from bench.progress import track
-from bench.scene.camera import Camera
-from bench.scene.gaussians import Gaussians
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ def gather_evidence(scene: Scene, config: TreeLiftConfig, dimensions: int) -> Ev
     mass, seen, levels, embeddings = [], [], [], []
     for view in track(scene.views, "Lifting masks"):
         (masks, camera), embedded = view.masks(), view.embeddings()
-        lifted = _lift(scene.gaussians, camera, masks, config)
+        lifted = lift_masks(scene.gaussians, camera, masks, config.rays)
         mass.append(lifted[:-1])
         seen.append(lifted[-1:])
         levels.append(_levels(masks))
@@ -54,21 +52,8 @@ def gather_evidence(scene: Scene, config: TreeLiftConfig, dimensions: int) -> Ev
     return Evidence(sparse.vstack(mass), sparse.vstack(seen), views, np.concatenate(levels), np.concatenate(embeddings))
 
 
-def _lift(gaussians: Gaussians, camera: Camera, masks: Masks, config: TreeLiftConfig) -> sparse.csr_array:
-    """A row for each mask, then one for the whole image. Masks overlap, so rays are summed by their set of masks."""
-    stride = stride_for(camera, config.rays)
-    y, x = np.divmod(strided_pixels(camera, stride), camera.width)
-    inside = np.vstack([masks.bits[:, y, x // 8] & (128 >> x % 8).astype(np.uint8) > 0, np.ones(len(x), bool)])
-    sets = np.ascontiguousarray(np.packbits(inside, axis=0).T)
-    _, examples, patches = np.unique(sets.view(f"V{sets.shape[1]}")[:, 0], return_index=True, return_inverse=True)
-    labels = np.zeros((1, camera.height, camera.width), np.int32)
-    labels[0, y, x] = patches
-    masses = mask_masses(gaussians, camera, labels, len(examples), stride, config.min_weight).levels[0]
-    return sparse.csr_array(inside[:, examples] / np.float32(camera.width * camera.height)) @ masses
-
-
 def _levels(masks: Masks) -> Int[np.ndarray, "masks"]:
     levels = np.zeros(len(masks) + 1, np.int8)
     for level in (2, 1, 0):
-        levels[masks.labels[level]] = level
+        levels[masks.labels[level, ::2, ::2]] = level
     return levels[:-1]
