@@ -6,9 +6,11 @@ import sys
 import typer
 
 from bench.cli.ablate import ablate_command
+from bench.cli.check import check_command
 from bench.cli.compare import compare_command
 from bench.cli.conform import conform_command
 from bench.cli.data import data_app
+from bench.cli.doctor import doctor_command
 from bench.cli.export import export_command
 from bench.cli.listing import list_command
 from bench.cli.report import pack_command, report_command
@@ -31,9 +33,11 @@ app.command("table")(table_command)
 app.command("report")(report_command)
 app.command("compare")(compare_command)
 app.command("pack")(pack_command)
+app.command("check")(check_command)
 app.command("export")(export_command)
 app.command("conform")(conform_command)
 app.command("list")(list_command)
+app.command("doctor")(doctor_command)
 app.add_typer(data_app, name="data")
 
 

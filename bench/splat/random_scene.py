@@ -14,7 +14,7 @@ def random_scene(
     """Gaussians in front of, beside and behind a turned, off-centre camera; some all but opaque."""
     rng = np.random.default_rng(seed)
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(rng.normal(size=4)).as_matrix(), rng.normal(size=3)
+    pose[:3, :3], pose[:3, 3] = Rotation.random(rng=rng).as_matrix(), rng.normal(size=3)
     local = rng.uniform([-1, -0.7, 0.6], [1, 0.7, 2], (count, 3)) * np.where(rng.random((count, 1)) < 0.1, -1, 1)
     fields = (
         (local - pose[:3, 3]) @ pose[:3, :3],

@@ -6,6 +6,7 @@ from jaxtyping import Int, Int32
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.cuda_tracing import CudaTracer
 from bench.splat.projection import as_array
 from bench.splat.ray_weights import trace_rays
 from bench.splat.render import project_into_tiles
@@ -17,9 +18,12 @@ from bench.splat.weights import BlendWeights
 Indices = Int[np.ndarray, "rays"]
 
 
-def tracer_for(gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None) -> "Tracer":
+def tracer_for(
+    gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None
+) -> "Tracer | CudaTracer":
     """The way to get a tracer. As with `render`, give it Gaussians that are on the device which should do the work."""
-    return Tracer(gaussians, camera, layers)
+    # Discs are traced on the CPU wherever they are.
+    return (CudaTracer if gaussians.means.is_cuda and not gaussians.is_flat else Tracer)(gaussians, camera, layers)
 
 
 class Tracer:

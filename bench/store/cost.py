@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from bench.store.digest import code_digest
 T = TypeVar("T")
 
 _MEGABYTE = 2**20
+_is_measuring = ContextVar("is_measuring", default=False)
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,17 @@ def measure(work: Callable[[], T]) -> tuple[T, Cost]:
         while not finished.wait(0.02):
             peak = max(peak, process.memory_info().rss)
 
-    if _uses_cuda():
+    # A stage inside another must not wipe the outer one's peak, so its own figure is an upper bound.
+    if _uses_cuda() and not _is_measuring.get():
         sys.modules["torch"].cuda.reset_peak_memory_stats()
     watcher = threading.Thread(target=watch, daemon=True)
     start = time.perf_counter()
     watcher.start()
+    token = _is_measuring.set(True)
     try:
         result = work()
     finally:
+        _is_measuring.reset(token)
         finished.set()
         watcher.join()
     vram = sys.modules["torch"].cuda.max_memory_allocated() // _MEGABYTE if _uses_cuda() else None

@@ -1,11 +1,7 @@
 """3DGS and 2DGS rasterisation in plain torch: every Gaussian at every pixel, with autograd's gradients."""
 
-import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
-from bench.scene.camera import Camera
-from bench.scene.gaussians import Gaussians
 from bench.splat import constants
 
 
@@ -58,20 +54,3 @@ def disc_hits(gaussians, camera):
     on_disc = (squares < filtered) & (depths > constants.NEAR)
     normals = -distances.sign()[:, None] * frames[..., 2]
     return torch.where(on_disc, squares, filtered), torch.where(on_disc, depths, centres[:, 2]), normals
-
-
-def random_scene(seed, count=60, width=37, height=22, degree=0, axes=3):
-    """Gaussians in front of, beside and behind a turned, off-centre camera; some all but opaque."""
-    rng = np.random.default_rng(seed)
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.random(rng=rng).as_matrix(), rng.normal(size=3)
-    local = rng.uniform([-1, -0.7, 0.6], [1, 0.7, 2], (count, 3)) * np.where(rng.random((count, 1)) < 0.1, -1, 1)
-    fields = (
-        (local - pose[:3, 3]) @ pose[:3, :3],
-        rng.uniform(-4, -0.8, (count, axes)),
-        rng.normal(size=(count, 4)),
-        rng.normal(1, 3, count),
-        rng.normal(size=(count, (degree + 1) ** 2, 3)),
-    )
-    camera = Camera(width, height, 0.9 * width, 0.8 * width, 0.45 * width, 0.55 * height, pose)
-    return Gaussians(*(torch.tensor(field, dtype=torch.float32) for field in fields)), camera

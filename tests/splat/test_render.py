@@ -8,8 +8,9 @@ from scipy.special import sph_harm_y
 
 from bench.splat.harmonics import colours, harmonics_in_torch
 from bench.splat.photometric import loss_in_torch, photometric_loss
+from bench.splat.random_scene import random_scene
 from bench.splat.render import render
-from tests.splat.reference import blend_weights, random_scene
+from tests.splat.reference import blend_weights
 
 seeds = st.integers(0, 10_000)
 both_kinds = pytest.mark.parametrize("axes", [3, 2], ids=["3dgs", "2dgs"])

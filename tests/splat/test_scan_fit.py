@@ -13,10 +13,11 @@ from bench.scene.points import PointCloud
 from bench.scene.view import View
 from bench.splat.config import ScanFitConfig
 from bench.splat.fit import mean_psnr
+from bench.splat.random_scene import random_scene
 from bench.splat.render import render
 from bench.splat.scan_fit import FittedScan, fit_scan, importance
 from bench.splat.visibility import compositing_weights
-from tests.splat.reference import blend_weights, pixel_centres, random_scene
+from tests.splat.reference import blend_weights, pixel_centres
 
 seeds, kinds = st.integers(0, 10_000), st.sampled_from([3, 2])
 CPU = torch.device("cpu")

@@ -5,9 +5,10 @@ from hypothesis import given
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.random_scene import random_scene
 from bench.splat.render import render
 from bench.splat.surface import SurfaceTerms
-from tests.splat.reference import blend_weights, disc_hits, pixel_centres, random_scene
+from tests.splat.reference import blend_weights, disc_hits, pixel_centres
 from tests.splat.test_render import GEOMETRY, planes, seeds, trainable
 
 CAMERA = Camera(24, 20, 30, 25, 11, 9, np.eye(4))

@@ -3,8 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.splat.random_scene import random_scene
 from bench.splat.tracing import Tracer
-from tests.splat.reference import blend_weights, random_scene
+from tests.splat.reference import blend_weights
 
 seeds = st.integers(0, 10_000)
 kinds = st.sampled_from([3, 2])

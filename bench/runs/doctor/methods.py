@@ -32,10 +32,10 @@ class Trial:
         return abs(self.device_miou - self.cpu_miou) <= _TOLERANCE
 
 
-def method_trials(device: str, methods: list[str] | None = None) -> Iterator[Trial]:
+def method_trials(device: str) -> Iterator[Trial]:
     """Both sides use the Gaussians that the device fitted, so that they differ in the method alone."""
     with scratch_folder() as folder:
-        for name in methods or [name for name in METHODS if name != "external"]:
+        for name in (name for name in METHODS if name != "external"):
             options: dict[str, Any] = {"settings": _TRAINED if METHODS[name].is_trained else _FITTED, "out": folder}
             there, here = (run(name, "synthetic", device=side, pictures=False, **options) for side in (device, "cpu"))
             errors = [*there.failed.values(), *here.failed.values()]
