@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from bench.errors import abridged
 from bench.reports.grid import Cell, Grid, Line
 from bench.reports.measured import DIFFERENCE_HEADINGS, difference_cells
 from bench.reports.notes import DIFFERENCE_NOTE, typed, where
@@ -36,7 +37,8 @@ def _lines(text: str, claim: Claim, tables: Sequence[Results]) -> Iterator[Line]
     found = [(one, finding) for one in tables if one.study.name == claim.study for finding in claim.findings(one)]
     for results, (key, lower, difference) in found:
         conditions = results.conditions
-        ground = ", ".join([where(results), f"{conditions.preset} preset", *typed(conditions.settings)])
+        changes = abridged(typed(conditions.settings), 2)
+        ground = ", ".join(filter(None, (where(results), f"{conditions.preset} preset", changes)))
         rival = f"against {claim.lower_in if lower == claim.higher else lower}"
         cells = difference_cells(difference, key.measure, difference.verdict("holds", "the reverse holds"))
         label = ", ".join(filter(None, (key.column, key.measure.heading, rival)))

@@ -17,7 +17,7 @@ def stem_of(results: Results) -> str:
     """Names the study and its scenes in letters that are safe anywhere, and ends in a hash of all else."""
     conditions, scenes = results.conditions, results.scenes
     first = next((record for record in results.records if record.details), None)
-    data = first and ([first.details[name].fingerprints for name in sorted(first.details)], first.models)
+    data = first and ([part.fingerprints for part in (first.training, *first.details.values()) if part], first.models)
     machine = hardware_of(first) if first and results.study.is_timed else None
     arms = [(arm.name, arm.protocol, arm.scale, arm.changes) for arm in results.arms.values()]
     code = digest(conditions.dataset, conditions.preset, arms, scenes, data, machine)[:6]

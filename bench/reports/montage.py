@@ -1,7 +1,7 @@
 """The rows' own pictures, side by side. Bare records have none."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import pvariance
 
@@ -35,7 +35,8 @@ def montages(results: Results) -> dict[str, bytes]:
         for number, (scene, name) in enumerate(files, 1):
             found = {f"{label}: {scene}": picture_of(record, scene, name) for label, record in records.items()}
             if present := {label: path for label, path in found.items() if path}:
-                made[f"-{kind}-{number}"] = _montage(present)
+                # That picture is of the scan, whichever row's folder it was put in.
+                made[f"-{kind}-{number}"] = _montage({scene: min(present.values())} if kind == "sampling" else present)
     return made
 
 
@@ -69,13 +70,15 @@ def _queries(records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
 
 
 def _montage(pictures: Mapping[str, Path]) -> bytes:
-    images: Sequence[Image.Image] = [shrunk(path) for path in pictures.values()]
-    across = min(len(images), 2)
-    width, height = max(image.width for image in images) + _GAP, max(image.height for image in images) + _CAPTION
+    images, font = [shrunk(path) for path in pictures.values()], ImageFont.load_default(17)
+    labels = [
+        one_line(label).replace("†", " (ORACLE)").replace("τ", "tau") for label in pictures
+    ]  # The font lacks them.
+    width = _GAP + max(*(image.width for image in images), *(round(font.getlength(label)) for label in labels))
+    height, across = _CAPTION + max(image.height for image in images), min(len(images), 2)
     sheet = Image.new("RGB", (across * width, -(-len(images) // across) * height), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(17)
-    for index, (label, image) in enumerate(zip(pictures, images, strict=True)):
+    for index, (label, image) in enumerate(zip(labels, images, strict=True)):
         x, y = index % across * width, index // across * height
-        draw.text((x + 2, y + 5), one_line(label).replace("†", " (ORACLE)").replace("τ", "tau"), "black", font)
+        ImageDraw.Draw(sheet).text((x + 2, y + 5), label, "black", font)
         sheet.paste(image, (x, y + _CAPTION))
     return jpeg(sheet)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+from operator import itemgetter
 from statistics import fmean
 
 import matplotlib
@@ -10,6 +12,7 @@ from matplotlib.figure import Figure as Plot
 from matplotlib.ticker import LogFormatter
 
 from bench.errors import abridged
+from bench.oracles.diagnosis import CAUSES
 from bench.reports.grid import Cell, Grid, Line, one_line
 from bench.reports.measured import figure_cell
 from bench.reports.montage import jpeg, picture_of, query_picture, shrunk
@@ -94,14 +97,15 @@ def boards_of(records: Sequence[Record]) -> list[Board]:
 
 def worst_queries(boards: Sequence[Board]) -> list[Miss]:
     """Of each method's plainest run on each board, among the queries that its scale is meant for."""
-    found = sorted((miss for board in boards for miss in _misses(board)), key=lambda miss: miss[0])[:_WORST]
+    # Many score 0, so the boards take turns.
+    turns = zip_longest(*(sorted(_misses(board), key=itemgetter(0)) for board in boards))
+    found = sorted([miss for turn in turns for miss in turn if miss][:_WORST], key=itemgetter(0))
     misses = []
     for iou, record, name, scene, text in found:
         path, diagnosis = picture_of(record, scene, query_picture(text)), record.details[scene].oracle_diagnosis
         losses = next((row for row in diagnosis.rows if row.get("query") == text), {}) if diagnosis else {}
-        causes = [cause for cause in losses if f"lost_{cause}" in MEASURES]
-        cause = f"; lost most to {max(causes, key=lambda cause: losses[cause])}" if causes else ""
-        caption = f"{name}; {scene}, {record.protocol}, {record.scale} scale{cause}"
+        lost = ", ".join(f"{cause} {100 * losses[cause]:.0f}" for cause in CAUSES if losses.get(cause))
+        caption = f"{name}; {scene}, {record.protocol}, {record.scale} scale" + f"; lost: {lost}" * bool(lost)
         misses.append(Miss(iou, text, caption, jpeg(shrunk(path)) if path else None))
     return misses
 

@@ -47,7 +47,7 @@ def _records_under(folder: Path) -> Iterator[Record]:
         for path in (here / name for name in sorted(names) if not name.startswith(".")):
             if path.name.endswith(_PACK):
                 yield from _unpacked(path)
-            elif path.suffix == ".json":
+            elif path.suffix == ".json" and b'"protocol"' in path.read_bytes():  # Other JSON may lie there too.
                 yield load_record(path).model_copy(update={"folder": None})
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -47,7 +47,7 @@ class Library:
         """The study on every dataset and preset, with any `settings` unless given: what to show, and lesser variants.
 
         An arm of one study is also a lone cell of many others, under a changed setting. Such a variant is lesser:
-        on the same scenes, fewer changes fill as many cells.
+        on the same scenes, fewer changes fill as many cells. So is one whose records another variant has, with more.
         """
         found: list[Results] = []
         for dataset, preset in sorted({(record.dataset, record.preset or "") for record in self.records}):
@@ -56,7 +56,7 @@ class Library:
                 require_known(asked.settings, list(arms_of(study, asked).values()))
                 variants = [asked] if settings else self._variants(study, asked)
                 found += [one for conditions in variants for one in self.results(study, conditions, seeds)]
-        lesser = [one for one in found if any(_is_plainer(other, one) for other in found)]
+        lesser = [one for one in found if any(_outdoes(other, one) for other in found)]
         return [one for one in found if one not in lesser], lesser
 
     def _shelf(self, arm: Arm) -> dict[str, list[Record]]:
@@ -82,16 +82,27 @@ class Library:
         best = {arm: {r.seed or 0: r for r in sorted(records, key=merit)} for arm, records in members.items()}
         return {place: dict(sorted(best[arm].items())) for place, arm in arms.items()}
 
-    def _variants(self, study: Study, plain: Conditions) -> Iterator[Conditions]:
+    def _variants(self, study: Study, plain: Conditions) -> list[Conditions]:
         declared = set(arms_of(study, plain).values())
-        extras = {_extra(json.loads(changes), arm) for arm in declared for changes in self._shelf(arm)}
-        for extra in sorted(extras, key=lambda text: (len(text), text)):
-            conditions = replace(plain, settings=json.loads(extra))
-            with suppress(InputError):
-                # A change that makes two cells one, or that every cell overrides, is not a way to run the study.
-                arms = set(arms_of(study, conditions).values())
-                if len(arms) == len(declared) and all(_shows(key, arms, declared) for key in conditions.settings):
-                    yield conditions
+
+        def filled(settings: dict[str, Any]) -> int:
+            """0 if the settings make two cells one, or if every cell overrides one of them."""
+            try:
+                arms = set(arms_of(study, replace(plain, settings=settings)).values())
+            except InputError:
+                return 0
+            is_sound = len(arms) == len(declared) and all(_shows(key, arms, declared) for key in settings)
+            return is_sound * sum(bool(self.of(arm)) for arm in arms)
+
+        texts = {_extra(json.loads(changes), arm) for arm in declared for changes in self._shelf(arm)}
+        extras = list(filter(filled, map(json.loads, sorted(texts, key=lambda text: (len(text), text)))))
+        # A record shows only those of the user's settings that its own method has.
+        merged: dict[str, dict[str, Any]] = {}
+        for extra in extras:
+            shared = str({key: value for key, value in extra.items() if not key.startswith("method.")})
+            merged[shared] = max(merged.setdefault(shared, extra), extra | merged[shared], key=filled)
+        extras += [extra for extra in merged.values() if extra not in extras]
+        return [replace(plain, settings=extra) for extra in extras]
 
 
 def _has_current_protocol(record: Record) -> bool:
@@ -109,8 +120,10 @@ def _shows(key: str, arms: set[Arm], declared: set[Arm]) -> bool:
     return {str(arm.settings.get(key)) for arm in arms} != {str(arm.settings.get(key)) for arm in declared}
 
 
-def _is_plainer(one: Results, other: Results) -> bool:
+def _outdoes(one: Results, other: Results) -> bool:
     ours, theirs = one.conditions, other.conditions
-    is_alike = (ours.dataset, ours.preset, one.scenes) == (theirs.dataset, theirs.preset, other.scenes)
-    has_fewer = len(ours.settings) < len(theirs.settings) and ours.settings.items() <= theirs.settings.items()
-    return is_alike and has_fewer and sum(map(bool, one.cells.values())) >= sum(map(bool, other.cells.values()))
+    if (ours.dataset, ours.preset, one.scenes) != (theirs.dataset, theirs.preset, other.scenes):
+        return False
+    is_plainer = len(ours.settings) < len(theirs.settings) and ours.settings.items() <= theirs.settings.items()
+    is_as_full = sum(map(bool, one.cells.values())) >= sum(map(bool, other.cells.values()))
+    return (is_plainer and is_as_full) or set(map(id, other.records)) < set(map(id, one.records))

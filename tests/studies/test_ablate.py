@@ -1,8 +1,10 @@
 import os
+import re
 import signal
 import sys
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -135,9 +137,20 @@ def test_a_killed_worker_loses_only_its_own_task():
 @pytest.mark.slow
 def test_processes_give_the_records_that_one_gives(ablation, tmp_path):
     (results,) = ablation(seeds=1).run(jobs=2, pictures=False)
-    alone = bench.run("lift", "synthetic", settings=TINY, out=tmp_path / "alone")
+    alone = bench.run("lift", "synthetic", settings=TINY, out=tmp_path / "alone", pictures=False)
     assert results.cells["plain", "alone"][0].metrics == alone.metrics
     assert [record.environment["jobs"] for record in bench.load_records(tmp_path / "runs")] == [2] * 4
+
+
+@pytest.mark.slow
+def test_the_manuals_examples_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "studies.md").read_text(encoding="utf-8")
+    examples = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    Path("dimensions.toml").write_text(examples["toml"], encoding="utf-8")
+    assert left(bench.Ablation("dimensions.toml", settings=TINY)) == 18
+    exec(examples["python"], {})
+    assert "| w/o denoising† |" in capsys.readouterr().out
 
 
 class ToyScans(ScanNet):

@@ -81,6 +81,13 @@ def test_a_study_run_with_other_settings_is_found_without_repeating_them():
     assert (results.conditions, len(filled(results))) == (conditions, 4)
 
 
+def test_settings_that_only_some_methods_have_still_give_one_table():
+    conditions = replace(LERF, settings={"method.csd_window": 3, "method.rank": 5})
+    levels = {"TreeGaussian": 0.6, "Lift": 0.5, "TreeLift": 0.7}
+    (results,) = shown(study_records("lost-iou", levels, seeds=1, conditions=conditions), "lost-iou")
+    assert (results.conditions, len(filled(results))) == (conditions, 3)
+
+
 def test_another_studys_arms_make_no_tables():
     records = study_records("treegs-table-1", {"TreeGaussian": 0.6, "Lift": 0.4})
     records += study_records("perturbation", {"with position": 0.5, "without position": 0.4})
@@ -127,6 +134,7 @@ def test_folders_bare_files_and_packs_are_read_alike(tmp_path):
     (records[0].folder / "predictions" / "answers.json").write_text("[]")
     (tmp_path / "runs" / "killed" / "scenes").mkdir(parents=True)
     (tmp_path / "bare").mkdir()
+    (tmp_path / "bare" / "notes.json").write_text("{}")
     for number, record in enumerate(reversed(records)):
         (tmp_path / "bare" / f"{number}.json").write_text(record.model_dump_json())
     bench.pack_records(bench.load_records(tmp_path / "runs"), tmp_path / "packed" / "all.jsonl.xz")
@@ -138,6 +146,6 @@ def test_folders_bare_files_and_packs_are_read_alike(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.json", "a.jsonl.xz"])
 def test_a_damaged_record_is_named(tmp_path, name):
-    (tmp_path / name).write_text("{")
+    (tmp_path / name).write_text('{"format": 1, "protocol": "ler')
     with pytest.raises(bench.InputError, match=name):
         bench.load_records(tmp_path)
