@@ -43,8 +43,10 @@ def table_command(
     elif quoted:
         show(bench.published(name), form)
     else:
-        options = {"dataset": dataset, "preset": preset, "seeds": seeds}
-        found = bench.tables(name, out, scenes=scenes or (), settings=parse_changes(changes), **options)
+        settings = parse_changes(changes)
+        found = bench.tables(
+            name, out, dataset=dataset, scenes=scenes or (), preset=preset, settings=settings, seeds=seeds
+        )
         show(found, form)
         if not found.results[0].records:
             typer.echo(

@@ -1,6 +1,7 @@
 """The result for each query or class, for analysis elsewhere."""
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,7 @@ def query_dataset(records: Sequence[Record] | Path | str = "runs") -> Any:
     # A folder called datasets in the working directory would pass for the package.
     if not (spec := find_spec("datasets")) or not spec.origin:
         raise InputError('This needs Hugging Face\'s datasets. In the checkout, run: pip install ".[hub]"')
-    from datasets import Dataset
-
-    return Dataset.from_pandas(query_frame(records), preserve_index=False)
+    return import_module("datasets").Dataset.from_pandas(query_frame(records), preserve_index=False)
 
 
 def _lines(run: int, record: Record) -> Iterator[dict[str, Any]]:

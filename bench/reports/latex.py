@@ -71,9 +71,9 @@ def escaped(text: str) -> str:
 def _letter(letter: str) -> str:
     if letter in _SYMBOLS or letter.isascii():
         return _SYMBOLS.get(letter, letter)
-    base, *marks = unicodedata.normalize("NFD", letter)
-    if base.isascii() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    parts = unicodedata.normalize("NFD", letter)
+    if parts[0].isascii() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     name = unicodedata.name(letter, "").removeprefix("GREEK SMALL LETTER ").lower()
     # pdflatex stops at a letter that its fonts lack.
     return f"$\\{name}$" if name in _GREEK else f"{{[}}U+{ord(letter):04X}{{]}}"

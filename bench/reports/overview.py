@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from operator import itemgetter
 from statistics import fmean
+from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure as Plot
 from matplotlib.ticker import LogFormatter
 
@@ -56,16 +58,17 @@ class Board:
     @matplotlib.rc_context(STYLE)
     def plot(self) -> Plot | None:
         """Time is that of the method's own stages. Each method's plainest run is named."""
-        plot, named = Plot((5.6, 3.2)), {}
+        plot = Plot((5.6, 3.2))
+        named: dict[str, Artist] = {}
         axes = plot.subplots()
         for records in sorted(self.runs.values(), key=lambda records: len(records[0].changed)):
             first, score = records[0], _figure(records, self.metrics[0]).mean
             times = [sum(overall(r, f"{stage}_seconds") or 0 for stage in ("method", "training")) for r in records]
             if score is not None and all(times):
                 name = one_line(first.method) + " (ORACLE)" * first.oracle
-                style = {"color": "#bbbbbb", "markersize": 3, "zorder": 1} if name in named else {}
+                style: dict[str, Any] = {"color": "#bbbbbb", "markersize": 3, "zorder": 1} if name in named else {}
                 named.setdefault(name, axes.plot(fmean(times), 100 * score, "o", **style)[0])
-        plot.legend(named.values(), named, loc="outside right upper", frameon=False)
+        plot.legend(list(named.values()), list(named), loc="outside right upper", frameon=False)
         axes.set(xscale="log", xlabel="seconds for a scene, and any training", ylabel=MEASURES[self.metrics[0]].heading)
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.6)))

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from itertools import cycle
 from textwrap import fill
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -17,7 +18,7 @@ from bench.reports.notes import where
 from bench.studies.figures import Key, figure, keys_of
 from bench.studies.results import Results
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Users' names may hold dollar signs.
     "font.size": 9,
     "axes.titlesize": 9,

@@ -36,7 +36,7 @@ class Measure:
 
 
 def usual_metrics(protocol: str) -> tuple[str, ...]:
-    usual = {ProposesInstances: ("map", "ap50", "ap25"), LabelsPoints: ("miou", "macc")}
+    usual: dict[object, tuple[str, ...]] = {ProposesInstances: ("map", "ap50", "ap25"), LabelsPoints: ("miou", "macc")}
     return usual.get(RUN_PROTOCOLS[protocol].needs, ("miou", "macc25"))
 
 
