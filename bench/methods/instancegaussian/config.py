@@ -18,7 +18,7 @@ class MergeConfig(Config):
 
 
 class InstanceGaussianConfig(InstanceConfig):
-    pull: NonNegativeFloat = 0.05
+    pull: NonNegativeFloat = 0.03
     """The weight of the loss within masks, against that between them."""
     children: PositiveInt = 3
     """The mean number of Gaussians that share an anchor's feature."""
@@ -26,11 +26,11 @@ class InstanceGaussianConfig(InstanceConfig):
     """Late in each training, masks whose squared distance exceeds this no longer repel."""
     features: PhaseConfig = PhaseConfig(steps=300, rate=0.02)
     settling: PhaseConfig = PhaseConfig(steps=100, rate=0.01)
-    segments: PositiveInt = 2500
+    segments: PositiveInt = 4000
     """Into how many pieces the anchors are first cut."""
-    frequency: NonNegativeFloat = 10.0
+    frequency: NonNegativeFloat = 14.0
     """Of the positional code, in radians a unit."""
-    segment_codes: PhaseConfig = PhaseConfig(steps=300, rate=0.03)
+    segment_codes: PhaseConfig = PhaseConfig(steps=400, rate=0.04)
     merge: MergeConfig = MergeConfig()
     instance_codes: PhaseConfig = PhaseConfig(steps=100, rate=0.05)
     association: AssociationConfig = AssociationConfig(alpha=0.7)

@@ -3,10 +3,10 @@
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
-from scipy.cluster.vq import vq
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from bench.methods.common.perceptron import in_chunks, unit
 from bench.methods.instancegaussian.config import MergeConfig
 
 _SAMPLED_ANCHORS = 200_000
@@ -26,14 +26,14 @@ def over_segment(
 ) -> Int[np.ndarray, "anchors"]:
     """Each anchor joins the nearest of `count` farthest points, in feature and the sines and cosines of `phases`."""
     parts = features, np.hstack([np.sin(phases), np.cos(phases)])
-    points = np.hstack([part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts], dtype=np.float32)
+    points = np.hstack([unit(part) for part in parts], dtype=np.float32)
     sample = points[rng.permutation(len(points))[:_SAMPLED_ANCHORS]]
     # All points have one length, so the nearest seed is that of the greatest product.
     seeds, nearness = [0], sample @ sample[0]
     for _ in range(min(count, len(sample)) - 1):
         seeds.append(int(nearness.argmin()))
         nearness = np.maximum(nearness, sample @ sample[seeds[-1]])
-    return _renumbered(vq(points, sample[seeds])[0])
+    return _renumbered(in_chunks(lambda chunk: (chunk @ sample[seeds].T).argmax(axis=1), points))
 
 
 def merge(

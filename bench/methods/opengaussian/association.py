@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
+from bench.methods.common.perceptron import unit
 from bench.methods.common.sight import Sight
 from bench.methods.opengaussian.config import AssociationConfig
 from bench.methods.opengaussian.supervision import Supervision, Targets
@@ -45,7 +46,7 @@ def pooled(matches: Sequence[Sequence[Match]], size: int, config: AssociationCon
     for row, own in zip(language, matches, strict=True):
         if embeddings := [embedding for _, embedding in sorted(own, key=lambda match: -match[0])]:
             row[:] = np.mean(embeddings, 0) if config.pooling == "mean" else np.median(embeddings[:_MEDIAN_OF], 0)
-    return language / np.linalg.norm(language, axis=1, keepdims=True).clip(min=1e-12)
+    return unit(language)
 
 
 def _silhouette_ious(

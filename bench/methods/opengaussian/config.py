@@ -75,7 +75,7 @@ class OpenGaussianConfig(InstanceConfig):
     """Of position against features, for the roots."""
     roots: CodebookConfig = CodebookConfig(steps=64, rate=0.005, size=64, interval=32)
     leaves: CodebookConfig = CodebookConfig(steps=32, rate=0.005, size=10, interval=32)
-    association: AssociationConfig = AssociationConfig()
+    association: AssociationConfig = AssociationConfig(min_score=0.1)
     selection: SelectionConfig = SelectionConfig()
 
 

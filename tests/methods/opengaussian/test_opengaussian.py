@@ -29,8 +29,9 @@ def supervision(wall):
 
 
 def test_a_fit_selects_wholes_and_parts(wall):
-    changes = {"features.steps": 100, "roots.size": 4, "roots.steps": 20, "leaves.steps": 20, "leaves.size": 1}
-    method = OpenGaussian(CONFIG.changed(changes | {"selection.max_scale": 1, "selection.outliers": False}))
+    changes = {"features.steps": 100, "roots.size": 8, "roots.steps": 20, "leaves.steps": 20, "leaves.size": 1}
+    coarse = {"association.alpha": 0.5, "selection.max_scale": 1, "selection.outliers": False}  # As the wall is.
+    method = OpenGaussian(CONFIG.changed(changes | coarse))
     model = method.load(method.fit(wall.scene, 0).arrays())
     assert iou(model.select_by_text(wall.query("thing 2"), "whole"), wall.wholes == 2) > 0.75
     assert iou(model.select_by_click(wall.click(1, 1), "whole"), wall.wholes == 0) > 0.75
