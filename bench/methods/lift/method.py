@@ -58,7 +58,7 @@ class Lift:
 
         # Only directions are compared, so making each sum a unit vector stands for dividing by W'1.
         positions = scene.gaussians.means.numpy()
-        levels = [unit(level).astype(np.float16)[nearest_donors(positions, level.any(axis=1))] for level in sums]
+        levels = [unit(level).astype(np.float16)[nearest_donors(positions, np.any(level, axis=1))] for level in sums]
         return LiftModel(np.stack(levels), Perceptron(()), basis, negatives(scene), config.cut, config.click_cosine)
 
     def load(self, arrays: Arrays) -> LiftModel:
