@@ -39,17 +39,23 @@ class Blended:
     def __init__(self, subject: Subject, scales: Sequence[Scale]) -> None:
         self._gaussians = subject.gaussians
         levels = (checked_language(subject.model.language(scale), subject.size) for scale in scales)
-        self._levels = [(rows.astype(np.int32), np.ascontiguousarray(table, np.float32)) for rows, table in levels]
+        self._levels = [(rows.astype(np.int32), table, _narrowed(table)) for rows, table in levels]
 
     def cosines(self, camera: Camera, texts: Float[np.ndarray, "texts d"]) -> list[Cosines]:
         """The view is traced once for all levels. A cosine is 0 where nothing with language is drawn."""
-        levels = [(rows, table, table @ texts.T.astype(np.float32)) for rows, table in self._levels]
+        levels = [(rows, narrow, (table @ texts.T).astype(np.float32)) for rows, table, narrow in self._levels]
         results, first = np.empty((len(levels), len(texts), camera.width * camera.height), np.float32), 0
         for band in weight_bands(self._gaussians, camera):
             for level, result in zip(levels, results, strict=True):
                 _compare((band.indptr, band.indices, band.data), level, result, first)
             first += band.shape[0]
         return list(results)
+
+
+def _narrowed(table: Float[np.ndarray, "rows d"]) -> Float[np.ndarray, "rows narrow"]:
+    """Turned so that it needs no more columns than rows, which leaves the length of every blend as it was."""
+    turned = np.linalg.qr(table.T.astype(float), mode="r").T if len(table) < table.shape[1] else table
+    return np.ascontiguousarray(turned, np.float32)
 
 
 @threaded
@@ -62,30 +68,27 @@ def _compare(weights: Any, level: Any, cosines: Cosines, first: int) -> None:
 @inlined
 def _compare_block(weights: Any, level: Any, cosines: Cosines, first: int, start: int, stop: int) -> None:
     (starts, gaussians, values), (rows, table, products) = weights, level
-    shares, met = np.zeros(len(table), np.float32), np.empty(len(table), np.int32)
-    blend, sums = np.empty(table.shape[1], np.float32), np.empty(len(cosines), np.float32)
+    shares, met = np.zeros(len(table), np.float32), np.empty(len(table), np.uint32)
+    blend, sums = np.zeros(table.shape[1], np.float32), np.zeros(len(cosines), np.float32)
     for pixel in range(start, stop):
         # A pixel's many Gaussians have few rows between them, so weights are added up by row first.
         count = 0
-        for entry in range(starts[pixel], starts[pixel + 1]):
-            row = rows[gaussians[entry]]
+        for entry in range(np.uint64(starts[pixel]), np.uint64(starts[pixel + 1])):
+            row = rows[np.uint64(gaussians[entry])]
             if row >= 0:
-                if shares[row] == 0:
+                if shares[np.uint64(row)] == 0:
                     met[count], count = row, count + 1
-                shares[row] += values[entry]
-        blend[:], sums[:] = 0, 0
-        for row in met[:count]:
-            _add(blend, shares[row], table[row])
-            _add(sums, shares[row], products[row])
-            shares[row] = 0
+                shares[np.uint64(row)] += values[entry]
+        for index in range(count):
+            own = met[index]
+            share, shares[own] = shares[own], 0
+            for column in range(len(blend)):
+                blend[column] += share * table[own, column]
+            for text in range(len(sums)):
+                sums[text] += share * products[own, text]
         square = np.float32(1e-24)
-        for index in range(len(blend)):
-            square += blend[index] * blend[index]
+        for column in range(len(blend)):
+            square += blend[column] * blend[column]
+            blend[column] = 0
         for text in range(len(sums)):
-            cosines[text, first + pixel] = sums[text] / np.sqrt(square)
-
-
-@inlined
-def _add(total: np.ndarray, weight: float, values: np.ndarray) -> None:
-    for index in range(len(total)):
-        total[index] += weight * values[index]
+            cosines[text, first + pixel], sums[text] = sums[text] / np.sqrt(square), 0

@@ -26,7 +26,7 @@ class FieldConfig(Config):
     """Lighter blend weights are not kept."""
     min_patch: float = Field(0.0002, ge=0, lt=1)
     """A patch, which is all the pixels with one set of masks, gets no rays under this share of the image."""
-    min_seen: NonNegativeFloat = 0.5
+    min_seen: NonNegativeFloat = 1.0
     """A Gaussian with no more blend weight than this, over all kept rays, takes the feature of the nearest that has."""
     tree: TreeConfig = TreeConfig()
 

@@ -9,7 +9,7 @@ from bench.methods.common.field_config import AS_PAINTED, AffinityConfig, Thresh
 class GarfieldConfig(AffinityConfig):
     dimensions: PositiveInt = 16
     """Of each Gaussian's feature, which stands for the paper's hash grid."""
-    steps: NonNegativeInt = 600
+    steps: NonNegativeInt = 400
     """Each learns from one batch."""
     rate: PositiveFloat = 0.03
     """Adam's first learning rate for the features. Both rates fall to a tenth."""
@@ -23,7 +23,7 @@ class GarfieldConfig(AffinityConfig):
     """Larger masks are dropped. The unit is the viewing distance."""
     query_size: PositiveFloat = 0.8
     """A click is answered at this multiple of the size of the masks around it, at the run's scale."""
-    thresholds: Thresholds = Thresholds(whole=0.85, part=0.85, subpart=0.85)
+    thresholds: Thresholds = Thresholds(whole=0.9, part=0.9, subpart=0.9)
 
 
 PRESETS: dict[Preset, GarfieldConfig] = {

@@ -19,6 +19,7 @@ def compress(
     encoder = network((width, *config.encoder, dimensions), generator, batch_norm=True).to(device)
     decoder = network((dimensions, *config.decoder, width), generator).to(device)
     adam = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], config.rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(adam, 1, config.last_rate, config.epochs)
     # Batch norm needs two rows, which even batches of `batch` or more always have.
     for _ in track(range(config.epochs if count > 1 else 0), "Training the autoencoder"):
         shuffled = embeddings[torch.randperm(count, generator=generator).to(device)]
@@ -29,5 +30,6 @@ def compress(
             adam.zero_grad()
             mse_loss(restored, batch).backward()
             adam.step()
+        schedule.step()
     with torch.no_grad():
         return normalize(encoder.eval()(embeddings)).cpu().numpy(), Perceptron.of(decoder)

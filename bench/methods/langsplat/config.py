@@ -11,24 +11,26 @@ class AutoencoderConfig(Config):
     """Widths of the hidden layers, from the embedding to the code."""
     decoder: tuple[PositiveInt, ...] = (64, 64, 64)
     """Widths of the hidden layers, from the code to the embedding."""
-    epochs: NonNegativeInt = 150
+    epochs: NonNegativeInt = 300
     """Passes over the scene's mask embeddings."""
     batch: int = Field(128, ge=2)
     """Embeddings in a step."""
-    rate: PositiveFloat = 0.005
-    """Adam's learning rate."""
-    noise: NonNegativeFloat = 0.05
+    rate: PositiveFloat = 0.01
+    """Adam's first learning rate."""
+    last_rate: float = Field(0.05, ge=0, le=1)
+    """The share of it to which the rate falls, linearly."""
+    noise: NonNegativeFloat = 0.1
     """Added to codes in training, so that those near a mask's own decode to the same language."""
 
 
 class LangSplatConfig(FieldConfig):
     dimensions: PositiveInt = 3
     """Of the code at each level."""
-    steps: NonNegativeInt = 600
+    steps: NonNegativeInt = 400
     """Each learns from one batch, at all three levels."""
     rate: PositiveFloat = 0.05
     """Adam's learning rate for the codes."""
-    cut: float = Field(0.7, ge=0, lt=1)
+    cut: float = Field(0.6, ge=0, lt=1)
     """A text selects the Gaussians that are this far from a relevancy of 0.5 to the scene's greatest."""
     autoencoder: AutoencoderConfig = AutoencoderConfig()
 
@@ -44,7 +46,13 @@ PRESETS: dict[Preset, LangSplatConfig] = {
         min_seen=0,
         tree=AS_PAINTED,
         autoencoder=AutoencoderConfig(
-            encoder=(256, 128, 64, 32), decoder=(16, 32, 64, 128, 256, 256), epochs=100, batch=64, rate=7e-4, noise=0
+            encoder=(256, 128, 64, 32),
+            decoder=(16, 32, 64, 128, 256, 256),
+            epochs=100,
+            batch=64,
+            rate=7e-4,
+            noise=0,
+            last_rate=1,
         ),
     ),
 }

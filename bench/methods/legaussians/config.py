@@ -7,7 +7,7 @@ from bench.methods.common.field_config import AS_PAINTED, FieldConfig
 
 
 class DinoConfig(Config):
-    weight: NonNegativeFloat = 0.5
+    weight: NonNegativeFloat = 0.15
     """Of DINO's cosine beside that of language. At 0 the model is neither downloaded nor run."""
     model: str = "facebook/dinov2-small"
     """DINOv2: a Hugging Face name or a folder."""
@@ -42,15 +42,17 @@ class UncertaintyConfig(Config):
 class LEGaussiansConfig(FieldConfig):
     dimensions: PositiveInt = 8
     """Of each Gaussian's code."""
-    steps: NonNegativeInt = 600
+    steps: NonNegativeInt = 400
     """Each learns from one batch."""
-    rate: PositiveFloat = 0.2
+    rate: PositiveFloat = 0.05
     """Adam's learning rate for the codes."""
+    spread: PositiveFloat = 0.02
+    """The standard deviation of the first codes. Their noise blends away in pixels, but not in a selection."""
     decoder: tuple[PositiveInt, ...] = (64,)
     """Widths of the hidden layers, from a code to the codebook's entries."""
     network_rate: PositiveFloat = 0.01
     """AdamW's learning rate for the decoder and the smoother."""
-    cut: float = Field(0.7, ge=0, lt=1)
+    cut: float = Field(0.5, ge=0, lt=1)
     """A text selects the Gaussians that are this far from a relevancy of 0.5 to the scene's greatest."""
     dino: DinoConfig = DinoConfig()
     codebook: CodebookConfig = CodebookConfig()
@@ -62,6 +64,7 @@ PRESETS: dict[Preset, LEGaussiansConfig] = {
     "paper": LEGaussiansConfig(
         steps=30_000,
         rate=1e-3,
+        spread=1,
         rays=65_536,
         batch=65_536,
         min_patch=0,

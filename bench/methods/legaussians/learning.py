@@ -37,7 +37,7 @@ class Learner:
         self.positions, self.config, self.generator, device = positions, config, generator, positions.device
         self.decoder = network((config.dimensions, *config.decoder, entries), generator).to(device)
         self.smoother = network((3, *config.uncertainty.smoother, config.dimensions), generator).to(device)
-        codes = torch.randn(len(positions), config.dimensions, generator=generator)
+        codes = config.spread * torch.randn(len(positions), config.dimensions, generator=generator)
         self.table = SparseAdam(torch.hstack([codes, torch.zeros(len(codes), 1)]).to(device), config.rate)
 
     def split(self, rows: Tensor) -> tuple[Float[Tensor, "rows c"], Float[Tensor, "rows 1"]]:

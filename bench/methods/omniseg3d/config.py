@@ -19,7 +19,7 @@ class OmniSeg3DConfig(AffinityConfig):
     """The weight of each tier of related patches, against that of the tier before it."""
     norm_weight: NonNegativeFloat = 100.0
     """Of the loss that keeps features at unit length."""
-    thresholds: Thresholds = Thresholds(whole=0.4, part=0.8, subpart=0.95)
+    thresholds: Thresholds = Thresholds(whole=0.8, part=0.95, subpart=0.98)
 
 
 PRESETS: dict[Preset, OmniSeg3DConfig] = {
