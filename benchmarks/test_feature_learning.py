@@ -3,12 +3,14 @@
 The bar is one point under the mIoU of the default settings. Each form climbs a ladder of steps until it gets there,
 and its times are interpolated between the last two rungs. Ours climbs with a quarter of the default rays, and if that
 never reaches the bar, is timed at its defaults. Our feature learning includes all of our tracing; the literal form's is
-its steps alone. Sample scenes need their masks in the stage cache, or take long to make them.
+its steps alone, though its whole stage also rasterises each view once to weigh the Gaussians for clustering.
+Sample scenes need their masks in the stage cache, or take long to make them.
 """
 
 import os
 import time
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +36,7 @@ LOCAL_STEPS = (10, 20, 40, 80, 160, 300)
 """The global stage takes twice as many, as in the default schedule, which is the last rung."""
 RAYS = PRESETS["default"].rays
 PATIENCE = 30
-"""A form climbs no further after a rung that took so many seconds."""
+"""A form climbs no further after a rung that learned for so many seconds."""
 TOO_BRIEF = pytest.mark.xfail(
     reason="two passes over the views reach the bar, which is too few to repay tracing tenfold", raises=AssertionError
 )
@@ -81,7 +83,7 @@ class Case:
         rungs = []
         for steps in LOCAL_STEPS:
             rungs.append(self.rung(form, steps))
-            if rungs[-1].miou >= bar or rungs[-1].stage_seconds > PATIENCE:
+            if rungs[-1].miou >= bar or rungs[-1].learning_seconds > PATIENCE:
                 break
         last = np.array(rungs[-2:] if rungs[-1].miou >= bar else rungs[-1:])
         return Rung(*(np.interp(bar, last[:, 0], column).item() for column in last.T))
@@ -99,7 +101,9 @@ def timed(function, seconds, name):
 
 def speed_up(benchmark, case):
     with threads(1):
-        case.rung("literal", 1)  # Compiles its kernels.
+        brief = {"form": "literal", "global_stage.steps": 1, "local": False}
+        one_view = replace(case.scene, views=case.scene.views[:1])
+        TreeGaussian(PRESETS["default"].changed(brief)).fit(one_view, 0)  # Compiles its kernels.
         default = benchmark.pedantic(case.rung, ("kept", LOCAL_STEPS[-1], RAYS))
         bar = default.miou - 1
         ours, literal = case.climb("kept", bar), case.climb("literal", bar)
