@@ -2,21 +2,40 @@
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from bench.config import PRESETS as PRESET_NAMES
 from bench.config import Config, Preset
+
+
+class LinkingConfig(Config):
+    landmarks: PositiveInt = 6000
+    """Masks are compared on a sample of about this many Gaussians. The seed draws it."""
+    min_iou: float = Field(0.7, gt=0, le=1)
+    """Sets of masks merge while they agree better than this."""
+    match_iou: float = Field(0.65, gt=0, le=1)
+    """A mask that agrees better than this with a set is evidence for it too."""
+
+
+class NamingConfig(Config):
+    by_area: bool = True
+    """A mask's embedding counts by the mask's area."""
+    centring: float = Field(0.7, ge=0, le=1)
+    """This share of the scene's mean embedding is taken from each node's, so that no text attracts everything."""
+    support: NonNegativeFloat = 0.8
+    """What a node loses, in spreads, if the views that see it have no mask of it."""
+    min_score: NonNegativeFloat = 2.0
+    """A text whose best node scores less, in spreads, selects nothing; 0 always selects."""
+    instances: bool = True
+    """A text also selects the nodes that look like its best one and score nearly as well."""
 
 
 class TreeLiftConfig(Config):
     rays: NonNegativeInt = 20_000
-    min_weight: float = Field(0.01, ge=0, lt=1)
-    landmarks: PositiveInt = 8192
-    min_iou: float = Field(0.6, gt=0, le=1)
-    match_iou: float = Field(0.6, gt=0, le=1)
-    doubt: NonNegativeFloat = 0.05
-    min_views: PositiveInt = 2
-    min_vote: float = 0.5
-    vote_doubt: float = 0.1
-    balance: float = 1.0
+    """Most rays to trace in a view, on a grid; 0 traces every pixel."""
+    min_vote: float = Field(0.4, gt=0, lt=1)
+    """A Gaussian belongs to a node if more than this share of its weight lies in the node's masks."""
+    smoothing: NonNegativeInt = 4
+    """Rounds in which votes spread to neighbouring Gaussians."""
+    linking: LinkingConfig = LinkingConfig()
+    naming: NamingConfig = NamingConfig()
 
 
-PRESETS: dict[Preset, TreeLiftConfig] = dict.fromkeys(PRESET_NAMES, TreeLiftConfig())
+PRESETS: dict[Preset, TreeLiftConfig] = {"default": TreeLiftConfig(), "paper": TreeLiftConfig()}

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from bench.methods.method import Scene
-from bench.methods.treelift.config import TreeLiftConfig
 from bench.methods.treelift.sweep import lift_masks
 from bench.priors.masks import Masks
 from bench.progress import track
@@ -23,9 +22,9 @@ class Evidence:
     seen: sparse.csr_array
     """(views, gaussians): the blend weight anywhere in each view."""
     views: Int[np.ndarray, "masks"]
-    levels: Int[np.ndarray, "masks"]
-    embeddings: Float[np.ndarray, "masks d"]
-    """Zero in the views that were not embedded."""
+    is_whole: Bool[np.ndarray, "masks"]
+    is_embedded: Bool[np.ndarray, "masks"]
+    embeddings: Float[np.ndarray, "embedded d"]
 
     @cached_property
     def areas(self) -> Float[np.ndarray, "masks"]:
@@ -39,21 +38,27 @@ class Evidence:
         return peaks
 
 
-def gather_evidence(scene: Scene, config: TreeLiftConfig, dimensions: int) -> Evidence:
-    mass, seen, levels, embeddings = [], [], [], []
+def gather_evidence(scene: Scene, rays: int) -> Evidence:
+    mass, seen, is_whole = [], [], []
     for view in track(scene.views, "Lifting masks"):
-        (masks, camera), embedded = view.masks(), view.embeddings()
-        lifted = lift_masks(scene.gaussians, camera, masks, config.rays)
+        masks, camera = view.masks()
+        lifted = lift_masks(scene.gaussians, camera, masks, rays)
         mass.append(lifted[:-1])
         seen.append(lifted[-1:])
-        levels.append(_levels(masks))
-        embeddings.append(np.zeros((len(masks), dimensions), np.float32) if embedded is None else embedded)
-    views = np.repeat(np.arange(len(levels)), [len(own) for own in levels])
-    return Evidence(sparse.vstack(mass), sparse.vstack(seen), views, np.concatenate(levels), np.concatenate(embeddings))
+        is_whole.append(_is_whole(masks))
+    views = np.repeat(np.arange(len(is_whole)), [len(own) for own in is_whole])
+    embeddings = [view.embeddings() for view in scene.views]
+    return Evidence(
+        mass=sparse.vstack(mass),
+        seen=sparse.vstack(seen),
+        views=views,
+        is_whole=np.concatenate(is_whole),
+        is_embedded=np.array([own is not None for own in embeddings])[views],
+        embeddings=np.concatenate([own for own in embeddings if own is not None]),
+    )
 
 
-def _levels(masks: Masks) -> Int[np.ndarray, "masks"]:
-    levels = np.zeros(len(masks) + 1, np.int8)
-    for level in (2, 1, 0):
-        levels[masks.labels[level, ::2, ::2]] = level
-    return levels[:-1]
+def _is_whole(masks: Masks) -> Bool[np.ndarray, "masks"]:
+    is_whole = np.zeros(len(masks) + 1, bool)
+    is_whole[masks.labels[0, ::2, ::2]] = True
+    return is_whole[:-1]

@@ -6,18 +6,41 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from bench.methods.treelift.config import TreeLiftConfig
+from bench.methods.treelift.config import LinkingConfig
 from bench.methods.treelift.evidence import Evidence
 
-_BATCH = 2048  # Masks that join at a time, which keeps the cost linear in the views.
+_BATCH = 2048  # Masks that join at a time, so that not every pair of masks is compared.
+_DOUBT = 0.05  # Of the tracks' size, added to a union, so that agreeing on a sliver links nothing.
 
 
 @dataclass(frozen=True, eq=False)
-class Tracks:
+class Links:
+    """Each node's masks, of which it has at most one in a view."""
+
+    ious: sparse.csr_array
+    """(nodes, masks): how well each agrees with the node."""
+    chances: Float[np.ndarray, "nodes"]
+    """The number of views that see the node, each counted by how much of it."""
+
+    def __getitem__(self, nodes: np.ndarray) -> "Links":
+        return Links(self.ious[nodes], self.chances[nodes])
+
+    @property
+    def own(self) -> sparse.csr_array:
+        """The same, with each mask only for the node that it fits best."""
+        best = np.zeros(self.ious.shape[1], self.ious.dtype)
+        np.maximum.at(best, self.ious.indices, self.ious.data)
+        own = self.ious.copy()
+        own.data *= own.data == best[own.indices]
+        return own
+
+
+@dataclass(frozen=True, eq=False)
+class _Tracks:
     """Sets of masks, each as sums over its masks. A merger is therefore a sum too."""
 
     holds: sparse.csr_array
-    """(tracks, landmarks): how well its masks show each landmark."""
+    """(tracks, landmarks): how clearly its masks show each landmark."""
     shown: Float[np.ndarray, "tracks views"]
     """How much of that each view sees."""
     counts: Float[np.ndarray, "tracks views"]
@@ -26,67 +49,68 @@ class Tracks:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Tracks":
-        return Tracks(self.holds[which], self.shown[which], self.counts[which])
+    def __getitem__(self, which: np.ndarray | slice) -> "_Tracks":
+        return _Tracks(self.holds[which], self.shown[which], self.counts[which])
 
-    def __add__(self, other: "Tracks") -> "Tracks":
-        dense = (np.vstack([self.shown, other.shown]), np.vstack([self.counts, other.counts]))
-        return Tracks(sparse.vstack([self.holds, other.holds]), *dense)
+    def __add__(self, other: "_Tracks") -> "_Tracks":
+        holds = sparse.vstack([self.holds, other.holds])
+        return _Tracks(holds, np.vstack([self.shown, other.shown]), np.vstack([self.counts, other.counts]))
 
-    def merged(self, merger: sparse.csr_array) -> "Tracks":
-        return Tracks(merger @ self.holds, merger @ self.shown, merger @ self.counts)
+    def merged(self, merger: sparse.csr_array) -> "_Tracks":
+        return _Tracks(merger @ self.holds, merger @ self.shown, merger @ self.counts)
 
     @property
     def sizes(self) -> Float[np.ndarray, "tracks"]:
+        """What its own views see of it, on average."""
         return (self.shown * self.counts).sum(axis=1) / self.counts.sum(axis=1)
 
 
-def link(evidence: Evidence, config: TreeLiftConfig, rng: np.random.Generator) -> tuple[sparse.csr_array, np.ndarray]:
-    """(nodes, masks): the IoU of each node with its best mask in each view, where that is good enough."""
-    masks = _on_landmarks(evidence, config, rng)
+def link(evidence: Evidence, config: LinkingConfig, rng: np.random.Generator) -> Links:
+    masks = _on_landmarks(evidence, config.landmarks, rng)
     tracks = masks[:0]
     for start in range(0, len(masks), _BATCH):
-        tracks = _agglomerate(tracks + masks[start : start + _BATCH], config)
-    ious = _ious(tracks.holds @ masks.holds.T, tracks, masks, config.doubt).tocoo()
-    order = np.argsort(-ious.data)[: np.count_nonzero(ious.data > config.match_iou)]
-    best = order[np.unique(np.stack([ious.row[order], evidence.views[ious.col[order]]]), axis=1, return_index=True)[1]]
-    matches = sparse.csr_array((ious.data[best], (ious.row[best], ious.col[best])), ious.shape)
-    keep = np.diff(matches.indptr) >= config.min_views
-    return matches[keep], (tracks.shown / tracks.sizes[:, None])[keep]
+        tracks = _agglomerate(tracks + masks[start : start + _BATCH], config.min_iou)
+        tracks = tracks[tracks.counts.sum(axis=1) > 1]
+    ious = _ious(tracks.holds @ masks.holds.T, tracks, masks).tocoo()
+    ranked = np.argsort(-ious.data)[: np.count_nonzero(ious.data > config.match_iou)]
+    _, firsts = np.unique([ious.row[ranked], evidence.views[ious.col[ranked]]], axis=1, return_index=True)
+    best = ranked[firsts]
+    chances = (tracks.shown / tracks.sizes[:, None]).clip(max=1).sum(axis=1)
+    return Links(sparse.csr_array((ious.data[best], (ious.row[best], ious.col[best])), ious.shape), chances)
 
 
-def _on_landmarks(evidence: Evidence, config: TreeLiftConfig, rng: np.random.Generator) -> Tracks:
-    """Each mask as a track of its own, on a sample of Gaussians of which small masks get their share."""
-    need = evidence.areas.clip(min=1e-9) ** -config.balance @ evidence.mass
-    chances = (config.landmarks * need / need.sum()).clip(max=1)
-    landmarks = np.flatnonzero(rng.random(len(need)) < chances)
-    peaks = evidence.peaks[landmarks]
+def _on_landmarks(evidence: Evidence, count: int, rng: np.random.Generator) -> _Tracks:
+    """Each mask as a track of its own, on a sample of Gaussians of which every mask gets an equal share."""
+    need = 1 / evidence.areas.clip(min=1e-9) @ evidence.mass
+    odds = (need * count / max(need.sum(), 1)).clip(max=1)
+    landmarks = np.flatnonzero(rng.random(len(odds)) < odds)
     seen, mass = evidence.seen[:, landmarks].toarray(), evidence.mass[:, landmarks].tocoo()
-    # Both factors of a product carry the root of the weight that undoes the sampling.
-    clarity = (seen / peaks * np.sqrt(peaks / chances[landmarks])).astype(np.float32)
-    is_inside = mass.data > 0.5 * seen[evidence.views[mass.row], mass.col]
+    # A product of two is (the share of its peak that each view sees) x peak / odds, which undoes the sampling.
+    clarity = seen / np.sqrt(evidence.peaks[landmarks] * odds[landmarks], dtype=np.float32)
+    is_inside = mass.data > seen[evidence.views[mass.row], mass.col] / 2
     rows, columns = mass.row[is_inside], mass.col[is_inside]
     holds = sparse.csr_array((clarity[evidence.views[rows], columns], (rows, columns)), mass.shape)
-    return Tracks(holds, holds @ clarity.T, np.eye(len(seen), dtype=np.float32)[evidence.views])
+    return _Tracks(holds, holds @ clarity.T, np.eye(len(seen), dtype=np.float32)[evidence.views])
 
 
-def _ious(shared: sparse.csr_array, first: Tracks, second: Tracks, doubt: float) -> sparse.csr_array:
-    """Intersections over unions, each summed over all pairs of masks. A pair with nothing in common view adds 0 to both."""
+def _ious(shared: sparse.csr_array, first: _Tracks, second: _Tracks) -> sparse.csr_array:
+    """Intersections over unions, each summed over all pairs of masks. A pair with no common sight adds to neither."""
     rows, columns = shared.tocoo().coords
     both = np.hstack([first.shown, first.counts]) @ np.hstack([second.counts, second.shown]).T
-    unions = both[rows, columns] - shared.data + doubt * np.sqrt(first.sizes[rows] * second.sizes[columns])
+    unions = both[rows, columns] - shared.data + _DOUBT * np.sqrt(first.sizes[rows] * second.sizes[columns])
     return sparse.csr_array((shared.data / unions, shared.indices, shared.indptr), shared.shape)
 
 
-def _agglomerate(tracks: Tracks, config: TreeLiftConfig) -> Tracks:
-    """Merge tracks that are each other's best match, until no match is good enough."""
+def _agglomerate(tracks: _Tracks, min_iou: float) -> _Tracks:
+    """Merge the tracks that are each other's best match, until no match is good enough."""
     shared = tracks.holds @ tracks.holds.T
-    while True:
-        ious = _ious(shared, tracks, tracks, config.doubt).toarray()
-        np.fill_diagonal(ious, config.min_iou)
+    while len(tracks):
+        ious = _ious(shared, tracks, tracks).toarray()
+        np.fill_diagonal(ious, min_iou)
         own, best = np.arange(len(tracks)), ious.argmax(axis=1)
         firsts, numbers = np.unique(np.where(best[best] == own, np.minimum(own, best), own), return_inverse=True)
         if len(firsts) == len(tracks):
-            return tracks[(tracks.counts.sum(axis=1) >= config.min_views) & (tracks.sizes > 0)]
+            break
         merger = sparse.csr_array((np.ones(len(own), np.float32), (numbers, own)))
         tracks, shared = tracks.merged(merger), merger @ shared @ merger.T
+    return tracks

@@ -1,47 +1,96 @@
 """The tree of Gaussians, and the queries that it answers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from bench.config import SCALES, Scale
 from bench.methods.method import Click, Query, Selection
+from bench.methods.treelift.config import NamingConfig
+from bench.methods.treelift.naming import Names
 from bench.store.cache import Arrays
+
+_NEARLY_AS_WELL = 0.9  # Of the best node's score, which another instance must reach.
+_MIN_LIKENESS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class LiftedTree:
-    starts: Int[np.ndarray, "nodes+1"]
-    members: Int[np.ndarray, "entries"]
+    members: sparse.csr_array
+    """(nodes, gaussians), boolean. Nodes overlap, since rival readings of a thing are all kept."""
+    parents: Int[np.ndarray, "nodes"]
+    """-1 for a whole."""
     owners: Int[np.ndarray, "scales gaussians"]
-    embeddings: Float[np.ndarray, "nodes d"]
+    """The one node that answers for a Gaussian, or -1."""
+    speakers: Int[np.ndarray, "scales gaussians"]
+    """The node whose language labels it: its owner, or else the nearest with language."""
+    names: Names
+    config: NamingConfig
 
     def arrays(self) -> Arrays:
-        return dict(vars(self))
+        tree = {"parents": self.parents, "owners": self.owners, "speakers": self.speakers}
+        return {"members": self.members.indices, "starts": self.members.indptr} | tree | vars(self.names)
 
-    def groups(self, scale: Scale) -> sparse.csr_array:
-        shape = (len(self.embeddings), self.owners.shape[1])
-        return sparse.csr_array((np.ones(len(self.members), bool), self.members, self.starts), shape)
-
-    def _select(self, nodes: np.ndarray) -> Selection:
-        return self.groups("whole")[nodes].sum(axis=0) > 0
+    @staticmethod
+    def from_arrays(arrays: Arrays, config: NamingConfig) -> "LiftedTree":
+        parents, owners = arrays["parents"], arrays["owners"]
+        entries = (np.ones(len(arrays["members"]), bool), arrays["members"], arrays["starts"])
+        members = sparse.csr_array(entries, (len(parents), owners.shape[1]))
+        names = Names(*(arrays[field.name] for field in fields(Names)))
+        return LiftedTree(members, parents, owners, arrays["speakers"], names, config)
 
     def select_by_text(self, query: Query, scale: Scale) -> Selection:
-        return self._select(np.argsort(self.embeddings @ query.embedding)[-1:])
+        """The best node of any level, or if that is coarser than `scale`, its best part."""
+        scores = self.names.scores(query.embedding, self.config)
+        if not np.any(scores > (self.config.min_score or -np.inf)):
+            return self._union([])
+        best = int(scores.argmax())
+        while self._depth(best) < SCALES.index(scale) and (parts := self._named_parts(best)).any():
+            scores = np.where(parts, scores, -np.inf)
+            best = int(scores.argmax())
+        return self._with_instances(best, scores) if self.config.instances else self._union([best])
 
     def select_by_click(self, click: Click, scale: Scale) -> Selection:
         owners = self.owners[SCALES.index(scale), click.gaussians]
-        return self._select(np.argsort(np.bincount(owners[owners >= 0], click.weights[owners >= 0]))[-1:])
+        weights = np.bincount(owners[owners >= 0], click.weights[owners >= 0])
+        return self._union([int(weights.argmax())] if weights.any() else [])
+
+    def groups(self, scale: Scale) -> sparse.csr_array:
+        """A text may choose a node of any level, whatever the scale."""
+        return self.members
 
     def label_points(self, classes: Sequence[Query], scale: Scale) -> Int[np.ndarray, "gaussians"]:
-        best = (self.embeddings @ np.array([query.embedding for query in classes]).T).argmax(axis=1)
-        return np.append(best, -1)[self.owners[SCALES.index(scale)]]
+        fits = self.names.fits(np.array([query.embedding for query in classes]), self.config.centring)
+        return np.append(fits.argmax(axis=0), -1)[self.speakers[SCALES.index(scale)]]
 
     def language(self, scale: Scale) -> tuple[Int[np.ndarray, "gaussians"], Float[np.ndarray, "nodes d"]]:
-        return self.owners[SCALES.index(scale)], self.embeddings
+        return self.speakers[SCALES.index(scale)], self.names.embeddings
 
     def illustrations(self) -> Mapping[str, np.ndarray]:
-        return dict(zip(SCALES, self.owners, strict=True))
+        return {f"{scale} nodes": owners for scale, owners in zip(SCALES, self.owners, strict=True)}
+
+    def _union(self, nodes: list[int]) -> Selection:
+        selection = np.zeros(self.members.shape[1], bool)
+        selection[self.members[nodes].indices] = True
+        return selection
+
+    def _depth(self, node: int) -> int:
+        return 0 if self.parents[node] < 0 else 1 + self._depth(self.parents[node])
+
+    def _named_parts(self, node: int) -> Bool[np.ndarray, "nodes"]:
+        """Its children and theirs."""
+        is_child = self.parents == node
+        return (is_child | np.append(is_child, False)[self.parents]) & self.names.is_named
+
+    def _with_instances(self, best: int, scores: Float[np.ndarray, "nodes"]) -> Selection:
+        others = np.flatnonzero((scores > _NEARLY_AS_WELL * scores[best]) & (self.names.likeness(best) > _MIN_LIKENESS))
+        chosen = [best]
+        for node in others[np.argsort(-scores[others])].tolist():
+            # A node that holds a chosen one fits the text for that reason, and is no further instance.
+            held = self.members[chosen]
+            if np.all(held[:, self._union([node])].sum(axis=1) < held.sum(axis=1) / 2):
+                chosen.append(node)
+        return self._union(chosen)

@@ -1,0 +1,56 @@
+"""What each node looks like, and how well it fits a text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from bench.methods.treelift.config import NamingConfig
+from bench.methods.treelift.evidence import Evidence
+from bench.methods.treelift.linking import Links
+
+_UNSEEN_MISSES = 2  # Views counted against every node, so that two masks in two views are not yet certainty.
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    embeddings: Float[np.ndarray, "nodes d"]
+    """Of unit length, or zero for a node with no embedded mask."""
+    centre: Float[np.ndarray, "d"]
+    """The mean embedding of the scene's masks."""
+    spread: Float[np.ndarray, ""]
+    """The unit of scores: the standard deviation of the masks' cosines with an arbitrary direction."""
+    rates: Float[np.ndarray, "nodes"]
+    """The share of the views that see a node in which it has a mask of its own."""
+
+    @staticmethod
+    def of(links: Links, evidence: Evidence, config: NamingConfig) -> "Names":
+        embeddings, count = evidence.embeddings, max(len(evidence.embeddings), 1)
+        weights = (links.ious * evidence.areas).tocsr() if config.by_area else links.ious
+        centre = embeddings.sum(axis=0) / count
+        spread = np.linalg.norm(embeddings - centre) / np.sqrt(count * len(centre))
+        rates = links.own.sum(axis=1) / (links.chances + _UNSEEN_MISSES)
+        return Names(_unit(weights[:, evidence.is_embedded] @ embeddings), centre, np.array(max(spread, 1e-6)), rates)
+
+    @property
+    def is_named(self) -> Bool[np.ndarray, "nodes"]:
+        return np.any(self.embeddings, axis=1)
+
+    def fits(self, texts: Float[np.ndarray, "*texts d"], centring: float) -> Float[np.ndarray, "*texts nodes"]:
+        """Cosines in spreads, less a share of what the text scores on the scene's average mask."""
+        fits = (texts @ self.embeddings.T - centring * (texts @ self.centre)[..., None]) / self.spread
+        return np.where(self.is_named, fits, -np.inf)
+
+    def scores(self, text: Float[np.ndarray, "d"], config: NamingConfig) -> Float[np.ndarray, "nodes"]:
+        """Fragments and chance unions often fit a text as well as the thing does, but few views agree on them."""
+        return self.fits(text, config.centring) - config.support * (1 - self.rates)
+
+    def likeness(self, node: int) -> Float[np.ndarray, "nodes"]:
+        """Each node's cosine with this one, without the direction that all masks share."""
+        common = _unit(self.centre)
+        looks = _unit(self.embeddings - np.outer(self.embeddings @ common, common))
+        return looks @ looks[node]
+
+
+def _unit(vectors: Float[np.ndarray, "*n d"]) -> Float[np.ndarray, "*n d"]:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-30)
