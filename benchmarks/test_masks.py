@@ -13,6 +13,7 @@ from bench.priors.adaptive import adaptive_masks
 from bench.priors.config import MaskConfig
 from bench.priors.sam import load_sam
 from bench.priors.weights import locate
+from benchmarks.timing import report
 
 FOUND_IOU = 0.7
 
@@ -56,7 +57,7 @@ def measure(generate, frames):
     return seconds / len(frames), np.array(found)
 
 
-def test_masks_against_the_stock_generator(sample_data, device):
+def test_masks_against_the_stock_generator(benchmark, sample_data, device):
     """The peer takes minutes an image on a CPU, so there it gets BENCH_FRAMES frames, evenly spaced."""
     frames = list(labelled_images(sample_data))
     if device.type == "cpu":
@@ -67,10 +68,9 @@ def test_masks_against_the_stock_generator(sample_data, device):
         for generate in generators:
             generate(frames[0][0].read())
         torch.cuda.synchronize()
-    (peer_seconds, peer), (our_seconds, ours) = (measure(generate, frames) for generate in generators)
+    peer_seconds, peer = measure(generators[0], frames)
+    seconds, ours = benchmark.pedantic(measure, (generators[1], frames))
     kept = (ours & peer).sum() / peer.sum()
-    print(f"\n{len(frames)} frames, {len(peer)} labelled things, on {device}")
-    print(f"stock: {peer_seconds:.2f} s an image, finds {peer.sum()}")
-    print(f"ours: {our_seconds:.2f} s an image, finds {ours.sum()}, with {kept:.1%} of the peer's")
-    print(f"{peer_seconds / our_seconds:.1f} times faster")
+    report(benchmark, frames=len(frames), things=len(peer), found=ours.sum(), peer_found=peer.sum(), kept=kept)
+    report(benchmark, seconds=seconds, peer_seconds=peer_seconds, ratio=peer_seconds / seconds)
     assert kept >= 0.95
