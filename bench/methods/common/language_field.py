@@ -76,4 +76,4 @@ class LanguageField(ABC):
         return self.cosines(self.codes(scale), texts).argmax(axis=1)
 
     def illustrations(self) -> Mapping[str, np.ndarray]:
-        return dict(zip(SCALES, unit(self.levels), strict=False))
+        return dict(zip(SCALES, unit(self.levels.astype(np.float32)), strict=False))

@@ -13,7 +13,8 @@ from bench.metrics.masks import iou
 
 @pytest.fixture(scope="module")
 def model(fit):
-    return fit("omniseg3d", {"steps": 100})
+    # Exact masks part every thing in every view, which sets its parts further apart than SAM's masks do.
+    return fit("omniseg3d", {"steps": 100, "thresholds.whole": 0.4, "thresholds.part": 0.8})
 
 
 def literal_contrast(rendered, patches, masks, min_rays):
@@ -57,6 +58,7 @@ def test_cosines_fall_from_a_part_to_its_sibling_to_strangers(wall, model):
 def test_a_text_becomes_a_click_on_its_mask(wall, model):
     assert wall.parts[model.click_for(wall.query("part 6"), "part").gaussians].tolist() == [6]
     assert iou(model.select_by_text(wall.query("thing 1"), "whole"), wall.wholes == 1) > 0.8
+    assert iou(model.select_by_text(wall.query("part 6"), "part"), wall.parts == 6) > 0.8
     assert (model.label_points([wall.query(f"thing {i}") for i in range(4)], "whole") == wall.wholes).mean() > 0.9
 
 
