@@ -54,7 +54,7 @@ class Blended:
 
 def _narrowed(table: Float[np.ndarray, "rows d"]) -> Float[np.ndarray, "rows narrow"]:
     """Turned so that it needs no more columns than rows, which leaves the length of every blend as it was."""
-    turned = np.linalg.qr(table.T.astype(float), mode="r").T if len(table) < table.shape[1] else table
+    turned = np.linalg.qr(table.T.astype(float)).R.T if len(table) < table.shape[1] else table
     return np.ascontiguousarray(turned, np.float32)
 
 

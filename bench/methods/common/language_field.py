@@ -57,7 +57,7 @@ class LanguageField(ABC):
 
     def cosines(self, codes: Float[np.ndarray, "n c"], texts: Float[np.ndarray, "t d"]) -> Float[np.ndarray, "n t"]:
         # With basis' = QR, a mixture m has the length of m R', which is no longer than m.
-        products, factor = self.basis @ texts.T, np.linalg.qr(self.basis.T, mode="r").T
+        products, factor = self.basis @ texts.T, np.linalg.qr(self.basis.T).R.T
 
         def compare(chunk: np.ndarray) -> np.ndarray:
             mixtures = self.mixtures(unit(chunk))

@@ -32,8 +32,10 @@ class Patches:
         signatures = np.zeros(masks.labels.shape[1:], np.uint64)
         for index, number in enumerate(np.random.default_rng(0).integers(2**64, size=len(masks), dtype=np.uint64)):
             np.add(signatures, number, out=signatures, where=masks[index])
-        _, first, labels, areas = np.unique(signatures.ravel(), True, True, True)
-        y, x = np.divmod(first, signatures.shape[1])
+        _, first, labels, areas = np.unique(
+            signatures.ravel(), return_index=True, return_inverse=True, return_counts=True
+        )
+        y, x = np.divmod(first, masks.labels.shape[2])
         held = (masks.bits[:, y, x // 8] >> (7 - x % 8) & 1).T.astype(bool)
         kept = held.any(axis=1) & (areas >= min_share * signatures.size)
         return Patches(np.where(kept, kept.cumsum() - 1, -1)[labels], held[kept], areas[kept])

@@ -33,7 +33,7 @@ class Lesson:
     ) -> "Lesson | None":
         """None if no two rays have a mask that is small enough."""
         held = patches.masks & (sizes < max_size)
-        rays = np.flatnonzero(held.any(axis=1)[batch.patches])
+        rays: np.ndarray = np.flatnonzero(held.any(axis=1)[batch.patches])
         if len(rays) < 2:
             return None
         group = min(group, len(rays))

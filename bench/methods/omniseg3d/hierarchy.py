@@ -42,7 +42,8 @@ class Lesson:
         ranks = np.take_along_axis(ranks, relatives, axis=1)
         peers = ranks[:, :, None] == ranks[:, None]
         weights = (ranks >= 0) * decay ** ranks.clip(min=0) / peers.sum(axis=2)
-        arrays = (rays, patches, sizes.astype(np.float32), relatives, peers.argmax(axis=2), weights.astype(np.float32))
+        starts: np.ndarray = peers.argmax(axis=2)
+        arrays = (rays, patches, sizes.astype(np.float32), relatives, starts, weights.astype(np.float32))
         return Lesson(batch, *map(batch.tensor, arrays))
 
     @property
