@@ -6,12 +6,14 @@ from bench.config import Config, Preset
 
 
 class LinkingConfig(Config):
-    landmarks: PositiveInt = 6000
+    landmarks: PositiveInt = 4000
     """Masks are compared on a sample of about this many Gaussians. The seed draws it."""
     min_iou: float = Field(0.7, gt=0, le=1)
     """Sets of masks merge while they agree better than this."""
     match_iou: float = Field(0.65, gt=0, le=1)
     """A mask that agrees better than this with a set is evidence for it too."""
+    doubt: NonNegativeFloat = 0.05
+    """This share of two sets' size is added to their union, so that agreeing on a sliver links nothing."""
 
 
 class NamingConfig(Config):
@@ -32,8 +34,12 @@ class TreeLiftConfig(Config):
     """Most rays to trace in a view, on a grid; 0 traces every pixel."""
     min_vote: float = Field(0.4, gt=0, lt=1)
     """A Gaussian belongs to a node if more than this share of its weight lies in the node's masks."""
+    vote_doubt: NonNegativeFloat = 0.1
+    """This share of its peak weight votes against, so that a glimpse through a node is no membership."""
     smoothing: NonNegativeInt = 4
     """Rounds in which votes spread to neighbouring Gaussians."""
+    trust_levels: bool = True
+    """Of nested nodes, the whole is the one whose masks were most often wholes. Otherwise it is the best supported."""
     linking: LinkingConfig = LinkingConfig()
     naming: NamingConfig = NamingConfig()
 

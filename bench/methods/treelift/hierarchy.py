@@ -36,6 +36,7 @@ def partitions(
 
 
 def _award(owners: np.ndarray, offers: sparse.coo_array, claims: np.ndarray, valid: np.ndarray) -> None:
+    """Each Gaussian goes to the strongest of its valid offers, which is written last."""
     ascending = valid[np.argsort((claims * offers.data)[valid])]
     owners[offers.col[ascending]] = offers.row[ascending]
 

@@ -10,7 +10,6 @@ from bench.methods.treelift.config import LinkingConfig
 from bench.methods.treelift.evidence import Evidence
 
 _BATCH = 2048  # Masks that join at a time, so that not every pair of masks is compared.
-_DOUBT = 0.05  # Of the tracks' size, added to a union, so that agreeing on a sliver links nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +68,9 @@ def link(evidence: Evidence, config: LinkingConfig, rng: np.random.Generator) ->
     masks = _on_landmarks(evidence, config.landmarks, rng)
     tracks = masks[:0]
     for start in range(0, len(masks), _BATCH):
-        tracks = _agglomerate(tracks + masks[start : start + _BATCH], config.min_iou)
+        tracks = _agglomerate(tracks + masks[start : start + _BATCH], config)
         tracks = tracks[tracks.counts.sum(axis=1) > 1]
-    ious = _ious(tracks.holds @ masks.holds.T, tracks, masks).tocoo()
+    ious = _ious(tracks.holds @ masks.holds.T, tracks, masks, config.doubt).tocoo()
     ranked = np.argsort(-ious.data)[: np.count_nonzero(ious.data > config.match_iou)]
     _, firsts = np.unique([ious.row[ranked], evidence.views[ious.col[ranked]]], axis=1, return_index=True)
     best = ranked[firsts]
@@ -93,20 +92,20 @@ def _on_landmarks(evidence: Evidence, count: int, rng: np.random.Generator) -> _
     return _Tracks(holds, holds @ clarity.T, np.eye(len(seen), dtype=np.float32)[evidence.views])
 
 
-def _ious(shared: sparse.csr_array, first: _Tracks, second: _Tracks) -> sparse.csr_array:
+def _ious(shared: sparse.csr_array, first: _Tracks, second: _Tracks, doubt: float) -> sparse.csr_array:
     """Intersections over unions, each summed over all pairs of masks. A pair with no common sight adds to neither."""
     rows, columns = shared.tocoo().coords
     both = np.hstack([first.shown, first.counts]) @ np.hstack([second.counts, second.shown]).T
-    unions = both[rows, columns] - shared.data + _DOUBT * np.sqrt(first.sizes[rows] * second.sizes[columns])
+    unions = both[rows, columns] - shared.data + doubt * np.sqrt(first.sizes[rows] * second.sizes[columns])
     return sparse.csr_array((shared.data / unions, shared.indices, shared.indptr), shared.shape)
 
 
-def _agglomerate(tracks: _Tracks, min_iou: float) -> _Tracks:
+def _agglomerate(tracks: _Tracks, config: LinkingConfig) -> _Tracks:
     """Merge the tracks that are each other's best match, until no match is good enough."""
     shared = tracks.holds @ tracks.holds.T
     while len(tracks):
-        ious = _ious(shared, tracks, tracks).toarray()
-        np.fill_diagonal(ious, min_iou)
+        ious = _ious(shared, tracks, tracks, config.doubt).toarray()
+        np.fill_diagonal(ious, config.min_iou)
         own, best = np.arange(len(tracks)), ious.argmax(axis=1)
         firsts, numbers = np.unique(np.where(best[best] == own, np.minimum(own, best), own), return_inverse=True)
         if len(firsts) == len(tracks):

@@ -41,7 +41,7 @@ class TreeLift:
 
 def grow_tree(evidence: Evidence, positions: Positions, config: TreeLiftConfig, seed: int) -> LiftedTree:
     links = link(evidence, config.linking, np.random.default_rng(seed))
-    votes = vote(links, evidence)
+    votes = vote(links, evidence, config.vote_doubt)
     is_found = (votes > config.min_vote).sum(axis=1) > 0
     links, votes = links[is_found], votes[is_found]
 
@@ -49,7 +49,9 @@ def grow_tree(evidence: Evidence, positions: Positions, config: TreeLiftConfig, 
     settled = smoothed(votes, positions, evidence.peaks, config.smoothing)
     members = (votes + settled * (evidence.peaks == 0)) > config.min_vote
     is_part, own = is_part_of(members, evidence.peaks), links.own
-    owners = partitions(settled * (settled > config.min_vote), is_part, own.sum(axis=1), own @ evidence.is_whole)
+    support = own.sum(axis=1)
+    whole_support = own @ evidence.is_whole if config.trust_levels else support
+    owners = partitions(settled * (settled > config.min_vote), is_part, support, whole_support)
 
     names = Names.of(links, evidence, config.naming)
     speakers = _speakers(owners, names.is_named, positions)

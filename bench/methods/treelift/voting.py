@@ -7,21 +7,33 @@ from scipy.spatial import KDTree
 
 from bench.methods.treelift.evidence import Evidence
 from bench.methods.treelift.linking import Links
+from bench.splat.lanes import compiled
 
-_DOUBT = 0.1  # Of a Gaussian's peak weight, cast against it, so that a glimpse through the node is no membership.
 _NEIGHBOURS = 8  # With the Gaussian itself.
 _MIN_SPREAD = 0.1  # Smaller votes are not spread, which keeps them sparse.
 
 
-def vote(links: Links, evidence: Evidence) -> sparse.csr_array:
-    """(nodes, gaussians): the share of each Gaussian's weight that lies in the node's masks."""
-    ious, seen = links.ious, evidence.seen.T.tocsr()
-    trust = sparse.csr_array((ious.data, evidence.views[ious.indices], ious.indptr), (ious.shape[0], seen.shape[1]))
+def vote(links: Links, evidence: Evidence, doubt: float) -> sparse.csr_array:
+    """(nodes, gaussians): the share of a Gaussian's weight that lies in the node's masks, counted by their IoUs."""
+    ious, seen = links.ious, evidence.seen.tocsc()
+    trust = sparse.csr_array((ious.data, evidence.views[ious.indices], ious.indptr), (ious.shape[0], seen.shape[0]))
     votes = ious @ evidence.mass
-    for views, own in zip(trust.toarray(), map(slice, votes.indptr, votes.indptr[1:]), strict=True):
-        gaussians = votes.indices[own]
-        votes.data[own] /= seen[gaussians] @ views + _DOUBT * evidence.peaks[gaussians]
+    cast = _products_at(votes.indptr, votes.indices, trust.toarray(), seen.indptr, seen.indices, seen.data)
+    votes.data /= cast + doubt * evidence.peaks[votes.indices]
     return votes
+
+
+@compiled
+def _products_at(
+    starts: np.ndarray, columns: np.ndarray, left: np.ndarray, firsts: np.ndarray, rows: np.ndarray, values: np.ndarray
+) -> Float[np.ndarray, "entries"]:
+    """Some entries (as compressed rows) of a dense matrix times a sparse one (as compressed columns)."""
+    products = np.zeros(len(columns), np.float32)
+    for row in range(len(left)):
+        for entry in range(starts[row], starts[row + 1]):
+            for term in range(firsts[columns[entry]], firsts[columns[entry] + 1]):
+                products[entry] += left[row, rows[term]] * values[term]
+    return products
 
 
 def smoothed(
@@ -30,7 +42,7 @@ def smoothed(
     weights: Float[np.ndarray, "gaussians"],
     rounds: int,
 ) -> sparse.csr_array:
-    """The weighted mean vote over walks of up to so many steps between neighbours. What is hidden follows what is seen."""
+    """The weighted mean vote over walks of up to so many steps between neighbours, so the hidden follow the seen."""
     step = _neighbour_means(positions)
     cast = (votes * (votes > _MIN_SPREAD) * weights).T.tocsr()
     sums, totals = cast, weights
