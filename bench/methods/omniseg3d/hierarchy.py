@@ -42,8 +42,8 @@ class Lesson:
         ranks = np.take_along_axis(ranks, relatives, axis=1)
         peers = ranks[:, :, None] == ranks[:, None]
         weights = (ranks >= 0) * decay ** ranks.clip(min=0) / peers.sum(axis=2)
-        starts: np.ndarray = peers.argmax(axis=2)
-        arrays = (rays, patches, sizes.astype(np.float32), relatives, starts, weights.astype(np.float32))
+        starts, sizes = peers.argmax(axis=2), sizes.astype(np.float32)
+        arrays: list[np.ndarray] = [rays, patches, sizes, relatives, starts, weights.astype(np.float32)]
         return Lesson(batch, *map(batch.tensor, arrays))
 
     @property
