@@ -19,7 +19,7 @@ class Links:
     ious: sparse.csr_array
     """(nodes, masks): how well each agrees with the node."""
     chances: Float[np.ndarray, "nodes"]
-    """The number of views that see the node, each counted by how much of it."""
+    """The views with a mask of the node, and the others by how much of it they see."""
 
     def __getitem__(self, nodes: np.ndarray) -> "Links":
         return Links(self.ious[nodes], self.chances[nodes])
@@ -74,8 +74,9 @@ def link(evidence: Evidence, config: LinkingConfig, rng: np.random.Generator) ->
     ranked = np.argsort(-ious.data)[: np.count_nonzero(ious.data > config.match_iou)]
     _, firsts = np.unique([ious.row[ranked], evidence.views[ious.col[ranked]]], axis=1, return_index=True)
     best = ranked[firsts]
-    chances = (tracks.shown / tracks.sizes[:, None]).clip(max=1).sum(axis=1)
-    return Links(sparse.csr_array((ious.data[best], (ious.row[best], ious.col[best])), ious.shape), chances)
+    chances = (tracks.shown / tracks.sizes[:, None]).clip(max=1)
+    chances[ious.row[best], evidence.views[ious.col[best]]] = 1
+    return Links(sparse.csr_array((ious.data[best], (ious.row[best], ious.col[best])), ious.shape), chances.sum(axis=1))
 
 
 def _on_landmarks(evidence: Evidence, count: int, rng: np.random.Generator) -> _Tracks:
