@@ -31,7 +31,8 @@ def test_a_method_runs_under_each_protocol_that_it_supports_and_is_refused_the_o
     assert usable
 
     def run(protocol, scale):
-        options = {"protocol": protocol, "scale": scale, "out": tmp_path / "runs", "pictures": False}
+        is_first = (protocol, scale) == usable[0]
+        options = {"protocol": protocol, "scale": scale, "out": tmp_path / "runs", "pictures": is_first}
         return bench.run(method, "synthetic", settings=settings, **options)
 
     for pairing in {(protocol, scale) for protocol in RUN_PROTOCOLS for scale in SCALES}.difference(usable):

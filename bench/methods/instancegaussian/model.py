@@ -21,5 +21,4 @@ class InstanceModel(ClusterModel):
         return np.isin(level.clusters, level.clicked(click))
 
     def groups(self, scale: Scale) -> sparse.csr_array:
-        clusters = self.levels[scale].clusters
-        return sparse.csr_array((np.ones(len(clusters), bool), (clusters, np.arange(len(clusters)))))
+        return self.levels[scale].members()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy import sparse
 from torch import Tensor
 
 from bench.config import SCALES, Scale
@@ -49,6 +50,11 @@ class Level:
             speakers = speakers[nearest_donors(supervision.positions, speakers >= 0)]
         learned, language = features.cpu().numpy(), pooled(matches, supervision.embedding_size, config)
         return Level(clusters, learned, group_means(learned, clusters), language, is_selectable, speakers)
+
+    def members(self) -> sparse.csr_array:
+        """(clusters, gaussians), boolean."""
+        count = len(self.clusters)
+        return sparse.csr_array((np.ones(count, bool), (self.clusters, np.arange(count))))
 
     def ranked(self, query: Query) -> Int[np.ndarray, "selectable"]:
         """The best first."""

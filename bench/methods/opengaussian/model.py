@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy import sparse
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from bench.config import Scale
 from bench.methods.common.means import group_means
@@ -36,6 +38,12 @@ class LeafModel(ClusterModel):
         places = group_means(self.positions, level.clusters)
         distances = np.linalg.norm(places - places[level.clicked(click), None], axis=2)
         return self._select(level, distances.argsort().ravel())
+
+    def groups(self, scale: Scale) -> sparse.csr_array:
+        """Each leaf alone, and with all that are like it, before the filters. A text gets something between the two."""
+        level = self.levels[scale]
+        alike = cdist(level.centres, level.centres) <= self.config.reach
+        return sparse.csr_array(np.unique(np.vstack([np.eye(len(alike), dtype=bool), alike]), axis=0)) @ level.members()
 
     def _select(self, level: Level, ranked: Int[np.ndarray, "leaves"]) -> Selection:
         config = self.config

@@ -1,1 +1,0 @@
-from tests.methods.fields.conftest import wall  # noqa: F401
