@@ -93,7 +93,7 @@ def _open_rows(light: Patch, floors: Patch) -> int:
 
 
 @inlined
-def _darker_pixels(light: np.ndarray, floor: float, tiles: Tiles, width: int, height: int) -> tuple:
+def _darker_pixels(light: np.ndarray, floor: np.float32, tiles: Tiles, width: int, height: int) -> tuple:
     layers, pixels = np.empty(light.size, np.int32), np.empty(light.size, np.int32)
     size = 0
     for tile in range(len(light)):

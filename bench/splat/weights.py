@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int, Int32
 from numba import prange
+from scipy import sparse
 from torch import Tensor
 
 from bench.splat.lanes import compiled, threaded
@@ -38,6 +39,11 @@ class BlendWeights:
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The starts, columns and values, for a CPU kernel."""
         return self.starts.numpy(), self.columns.numpy().view(np.uint32), self.values.numpy()
+
+    def as_sparse(self, gaussians: int) -> Float[sparse.csr_array, "rays gaussians"]:
+        """On the CPU, with a column for each of the scene's Gaussians."""
+        met, starts, columns, values = (tensor.cpu().numpy() for tensor in vars(self).values())
+        return sparse.csr_array((values, met[columns], starts), (len(self), gaussians))
 
     def spread(self, signal: Float[Tensor, "rays channels"]) -> Float[Tensor, "columns channels"]:
         result = signal.new_zeros(len(self.gaussians), signal.shape[1])

@@ -42,7 +42,7 @@ def _step(
         squared = np.float32(0)
         for channel in range(len(channels)):
             squared += state[row, channel] * state[row, channel]
-        shrink = shrinks[column] = np.float32(1) / max(math.sqrt(squared), np.float32(1e-12))
+        shrink = shrinks[column] = np.float32(1) / np.maximum(np.sqrt(squared), np.float32(1e-12))
         for channel in range(len(channels)):
             units[column, channel] = state[row, channel] * shrink
 

@@ -65,7 +65,7 @@ def cast_rays(
     """
     nodes = np.zeros(len(gaussians), np.int32) if nodes is None else nodes
     matched = np.tile(sight.areas(level) > 0, (nodes.max() + 1, 1)) if matched is None else matched
-    tracer = tracer_for(gaussians, sight.camera, np.where(matched.any(axis=1)[nodes], nodes, -1))
+    tracer = tracer_for(gaussians, sight.camera, np.where(matched.sum(axis=1)[nodes] > 0, nodes, -1))
     layers, pixels = tracer.silhouettes(min_alpha)
     numbers = np.where(matched, matched.cumsum(dtype=np.int32).reshape(matched.shape) - 1, -1)
     segments, areas = _segments(layers, pixels, sight.masks(level), numbers, matched.sum())
