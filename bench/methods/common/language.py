@@ -53,7 +53,8 @@ def companions(
     """Pairs of nodes that usually lie in one mask. k-means must fill its count, so it cuts whole things in pieces."""
     count = int(nodes.max()) + 1
     matches = [_by_visible_pixels(sight, level, nodes, count) for sight in sights if len(sight.tree)]
-    masks, weights = np.array(matches).reshape(-1, 2, count).transpose(1, 2, 0)
+    stacked: np.ndarray = np.array(matches).reshape(-1, 2, count)
+    masks, weights = stacked[:, 0].T, stacked[:, 1].T
     shown = (weights > 0).astype(np.float32)
     rows, views = np.nonzero(shown)
     names = masks[rows, views].astype(int) * len(matches) + views  # Each mask of each view has its own.
