@@ -91,6 +91,14 @@ class AnswersInAdvance(Protocol):
 
 
 @runtime_checkable
+class UsesModels(Protocol):
+    """A method that runs pretrained models of its own, whose revisions then enter its cache key and its records."""
+
+    def models(self) -> Mapping[str, str]:
+        """Each one's name or path, by its role."""
+
+
+@runtime_checkable
 class SelectsByText(Protocol):
     def select_by_text(self, query: Query, scale: Scale) -> Selection: ...
 

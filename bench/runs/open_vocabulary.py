@@ -9,10 +9,11 @@ import numpy as np
 import torch
 
 from bench.errors import InputError
-from bench.methods.method import AnswersInAdvance, Method, ProposesGroups, Scene
+from bench.methods.method import AnswersInAdvance, Method, ProposesGroups, Scene, UsesModels
 from bench.oracles import ceilings
 from bench.oracles.diagnosis import Ceilings
 from bench.priors.source import PriorSource, SegmentedView, segment_views
+from bench.priors.weights import locate
 from bench.progress import track
 from bench.protocols.subject import Subject
 from bench.runs.illustrate import illustrate
@@ -43,22 +44,24 @@ class OpenVocabularyRunner:
         ply = plan.settings.geometry.ply
         if len(names) > 1 and ply and "{scene}" not in ply:
             raise InputError("geometry.ply is one file for several scenes. Put {scene} in its path, or pass --scene.")
-        self._pipeline = lru_cache(SCENES_KEPT)(partial(_Pipeline, plan, cache, device))
+        models = plan.method.models() if isinstance(plan.method, UsesModels) else {}
+        self._models = {role: locate(name).fingerprint for role, name in models.items()}
+        self._pipeline = lru_cache(SCENES_KEPT)(partial(_Pipeline, plan, cache, device, "".join(self._models.values())))
         views = {name: self._pipeline(name).checked().training.views for name in track(names, "Checking inputs")}
         self._sources = Sources(plan.settings, plan.dataset, cache, device)
         for name in names:
             self._sources.of(name, views[name])
 
     def begin(self, record: Record, folder: Path) -> None:
-        record.models |= self._sources.fingerprints
+        record.models |= self._sources.fingerprints | self._models
 
     def run(self, name: str, folder: Path, pictures: bool) -> Outcome:
         return self._pipeline(name).run(self._sources, folder, pictures)
 
 
 class _Pipeline:
-    def __init__(self, plan: Plan[Method], cache: Cache, device: torch.device, name: str) -> None:
-        self.plan, self.name, self.device = plan, name, device
+    def __init__(self, plan: Plan[Method], cache: Cache, device: torch.device, models: str, name: str) -> None:
+        self.plan, self.name, self.device, self.models = plan, name, device, models
         self.stages, self.exam = Stages(cache, name), plan.exam(name)
         capture = plan.dataset.capture(name)
         if len(capture.views) < _MIN_VIEWS:
@@ -140,7 +143,7 @@ class _Pipeline:
         if isinstance(method, AnswersInAdvance):
             method = config = method.asked(plan.protocol.needs, self.exam.texts(), plan.scale)
         # Imported Gaussians do not stand for the photographs, as fitted ones do.
-        name = plan.method_name + plan.source + (self.training.fingerprint() if self.ply else "")
+        name = plan.method_name + plan.source + self.models + (self.training.fingerprint() if self.ply else "")
         priors = [(v.view.camera, v.mask_entry.key, v.embedding_entry and v.embedding_entry.key) for v in scene.views]
         # A method may embed texts of its own, so the text encoder's answer to one stands for the encoder.
         given = (geometry.key, priors, scene.embed_text("object"))

@@ -21,7 +21,8 @@ def quick(method):
     if method == "external":
         return TINY | {"method.command": python(EXAMPLES / "project.py")}
     own = {key: setting["default"] for key, setting in settings_of(method, "synthetic").items()}
-    return TINY | {key: min(own[key], _STEPS) for key in own if key.startswith("method.") and key.endswith("steps")}
+    brief = {key: min(own[key], _STEPS) for key in own if key.startswith("method.") and key.endswith("steps")}
+    return TINY | brief | ({"method.dino.weight": 0} if "method.dino.weight" in own else {})
 
 
 @pytest.mark.parametrize("method", METHODS)

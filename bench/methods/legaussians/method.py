@@ -39,6 +39,9 @@ class LEGaussians:
     def scales(self) -> Sequence[Scale]:
         return ["whole"]
 
+    def models(self) -> Mapping[str, str]:
+        return {"method.dino": self.config.dino.model} if self.config.dino.weight else {}
+
     def fit(self, scene: Scene, seed: int) -> LEGaussiansModel:
         config, generator = self.config, torch.Generator().manual_seed(seed)
         views = list(self._dense_views(scene, np.random.default_rng(seed)))
