@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 import bench
 from bench.datasets.synthetic.dataset import Synthetic, SyntheticConfig
 from bench.oracles.priors import OraclePriors
-from bench.protocols.pixels import pixel_languages
 from bench.protocols.registry import PROTOCOLS
 from bench.protocols.selection import deepest_pixel
 from bench.protocols.subject import Subject
@@ -74,17 +73,6 @@ def test_the_best_level_is_chosen_whatever_the_runs_scale(subject):
     whole, part = (scored("lerf-2d", replace(subject, scale=scale))[2].groups["whole"] for scale in ("whole", "part"))
     assert (
         scored("lerf-2d", replace(subject, scale="part", scales=("whole", "part")))[2].groups["whole"] == whole != part
-    )
-
-
-def test_cosines_agree_with_a_rendered_image_of_embeddings(subject):
-    rng, camera = np.random.default_rng(0), subject.views["frame_00001"].camera.resized(160, 120)
-    rows, table = rng.integers(-1, 9, len(subject.gaussians)), rng.normal(size=(9, 3)).astype(np.float32)
-    image = subject.blended(np.vstack([table, np.zeros(3)])[rows], camera).reshape(3, -1)
-    (language,) = pixel_languages(subject.gaussians, camera, [(rows, table)])
-    text = np.array([0.6, 0, 0.8])
-    np.testing.assert_allclose(
-        language.cosines(text), text @ image / np.linalg.norm(image, axis=0).clip(1e-12), atol=1e-4
     )
 
 

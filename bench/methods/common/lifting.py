@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
 from scipy import sparse
 
@@ -40,12 +39,10 @@ def mask_masses(
     rows = labels.reshape(len(labels), -1)[:, pixels] + 1 + (count + 1) * np.arange(len(labels))[:, None]
     sums = sparse.csr_array((len(labels) * (count + 1), len(gaussians)), dtype=np.float32)
     for start in range(0, len(pixels), _BAND):
-        traced = tracer.weights(pixels[start : start + _BAND], min_weight=min_weight).to(torch.device("cpu"))
-        met = traced.gaussians.numpy()[traced.columns.numpy()]
-        weights = sparse.csr_array((traced.values.numpy(), met, traced.starts.numpy()), (len(traced), len(gaussians)))
+        traced = tracer.weights(pixels[start : start + _BAND], min_weight=min_weight)
         held = rows[:, start : start + _BAND].T.ravel()
         entries = (np.full(len(held), pixel_area), held, np.arange(0, len(held) + 1, len(labels)))
-        sums += sparse.csc_array(entries, (sums.shape[0], len(traced))).tocsr() @ weights
+        sums += sparse.csc_array(entries, (sums.shape[0], len(traced))).tocsr() @ traced.as_sparse(len(gaussians))
     levels = tuple(sums[first + 1 : first + 1 + count] for first in range(0, sums.shape[0], count + 1))
     return MaskMasses(levels, sums[: count + 1].sum(axis=0))
 
