@@ -70,5 +70,5 @@ def _attend(
     by_row = torch.einsum("whyxd,ykd->whyxk", queries, down).contiguous()
     by_column = torch.einsum("whyxd,xkd->whyxk", queries, across).contiguous()
     bias = (by_row[..., None] + by_column[..., None, :]).flatten(4).flatten(2, 3)
-    flat = (part.flatten(2, 3) for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(*flat, attn_mask=bias).unflatten(2, queries.shape[2:4])
+    q, k, v = (part.flatten(2, 3) for part in (queries, keys, values))
+    return functional.scaled_dot_product_attention(q, k, v, attn_mask=bias).unflatten(2, queries.shape[2:4])

@@ -97,8 +97,8 @@ def _run(case: Case, seed: int, device: str, out: Path) -> Record:
     plan = make_plan(case.method, case.dataset, data, case.protocol, "default", case.scale, case.settings, seed)
     # Another machine rounds the fit of the Gaussians differently, which acts like another seed for it.
     reseeded = {key: seed for key in plan.settings.flattened() if key.endswith("geometry.seed")}
-    options = case.model_dump(exclude={"metric", "measured"}) | {"settings": reseeded | case.settings}
-    return run(**options, seed=seed, device=device, out=out, pictures=False)
+    options = case.model_dump(exclude={"metric", "measured", "settings"})
+    return run(**options, settings=reseeded | case.settings, seed=seed, device=device, out=out, pictures=False)
 
 
 def _value(record: Record, case: Case) -> float | None:
