@@ -1,13 +1,13 @@
 """What a reader must know before quoting a table."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bench.errors import abridged
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record
-from bench.studies.identity import hardware_of, unshared_stages
+from bench.studies.identity import hardware_of, unshared_stages, was_idle
 from bench.studies.results import Results
 
 DIFFERENCE_NOTE = (
@@ -57,14 +57,14 @@ def _conditions(results: Results) -> Iterator[str]:
     if any(arm.is_oracle for arm in arms):
         yield "† An oracle: it uses the truth."
     if results.study.is_timed and (timed := [record for record in records if record.environment]):
-        yield from machine_notes(timed[0])
+        yield from machine_notes(timed)
 
 
-def machine_notes(record: Record) -> Iterator[str]:
-    machine = hardware_of(record)
+def machine_notes(records: Sequence[Record]) -> Iterator[str]:
+    machine = hardware_of(records[0])
     yield f"Machine: {', '.join(f'{key} {value}' for key, value in machine.items())}."
-    if machine["jobs"] != 1:
-        yield "Runs shared the machine, so times are inflated."
+    if not was_idle(records):
+        yield "The machine was not idle throughout, so times may be inflated."
     yield "A stage that was reused counts at what it cost the run that made it."
 
 

@@ -53,7 +53,8 @@ class Board:
             for name, runs in self.runs.items()
         ]
         headings = [("", MEASURES[metric].heading) for metric in self.metrics]
-        return Grid(self.title, [*headings, ("", "seeds")], lines, list(machine_notes(self.first)))
+        notes = machine_notes([record for records in self.runs.values() for record in records])
+        return Grid(self.title, [*headings, ("", "seeds")], lines, list(notes))
 
     @matplotlib.rc_context(STYLE)
     def plot(self) -> Plot | None:

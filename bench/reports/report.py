@@ -19,6 +19,7 @@ from bench.runs.record import Record
 from bench.store.files import user_path
 from bench.studies.archive import load_records
 from bench.studies.figures import figure, keys_of
+from bench.studies.identity import was_idle
 from bench.studies.library import Library
 from bench.studies.published import published_tables
 from bench.studies.results import Results
@@ -42,17 +43,13 @@ def reported(records: Sequence[Record], studies: Sequence[Path | str] = ()) -> l
     """Each study on each set of scenes where it has something to show."""
     library = Library(records)
     found = [one for study in map(load_study, (*studies, *shipped_studies())) for one in library.discover(study)[0]]
-    return [one for one in found if not one.is_lone_row and _has_figures(one) and _was_timed_alone(one)]
+    sound = [one for one in found if not one.study.is_timed or was_idle(one.records)]
+    return [one for one in sound if not one.is_lone_row and _has_figures(one)]
 
 
 def _has_figures(results: Results) -> bool:
     figures = (figure(results, row, key) for key in keys_of(results) for row in results.study.rows)
     return any(found.values or found.failed for found in figures)
-
-
-def _was_timed_alone(results: Results) -> bool:
-    """Only `bench ablate` says how many ran at a time."""
-    return not results.study.is_timed or all(record.environment.get("jobs") == 1 for record in results.records)
 
 
 def text_files(tables: Sequence[Results]) -> dict[str, bytes]:

@@ -13,6 +13,8 @@ from bench.store.digest import code_digest
 T = TypeVar("T")
 
 _MEGABYTE = 2**20
+_IDLE_CORES = 0.3
+_CLOCK_ERROR = 0.1  # seconds; the system counts in ticks
 _is_measuring = ContextVar("is_measuring", default=False)
 
 
@@ -25,6 +27,8 @@ class Cost:
     """If so, the figures are those of the run that made the result."""
     code: str | None = None
     """The hash of the source that made it; None if its parts were made by different ones."""
+    idle: bool = False
+    """Whether other processes were seen to leave the machine idle meanwhile."""
 
 
 def total(costs: Iterable[Cost]) -> Cost:
@@ -36,6 +40,7 @@ def total(costs: Iterable[Cost]) -> Cost:
         peak_vram_mb=max((part.peak_vram_mb for part in parts if part.peak_vram_mb is not None), default=None),
         cached=all(part.cached for part in parts),
         code=parts[0].code if len({part.code for part in parts}) == 1 else None,
+        idle=all(part.idle for part in parts),
     )
 
 
@@ -55,7 +60,7 @@ def measure(work: Callable[[], T]) -> tuple[T, Cost]:
     if _uses_cuda() and not _is_measuring.get():
         sys.modules["torch"].cuda.reset_peak_memory_stats()
     watcher = threading.Thread(target=watch, daemon=True)
-    start = time.perf_counter()
+    start, others = time.perf_counter(), _others_cpu_seconds()
     watcher.start()
     token = _is_measuring.set(True)
     try:
@@ -66,7 +71,17 @@ def measure(work: Callable[[], T]) -> tuple[T, Cost]:
         watcher.join()
     vram = sys.modules["torch"].cuda.max_memory_allocated() // _MEGABYTE if _uses_cuda() else None
     rss = max(peak, process.memory_info().rss) // _MEGABYTE
-    return result, Cost(round(time.perf_counter() - start, 3), rss, vram, code=code_digest())
+    seconds = time.perf_counter() - start
+    idle = _others_cpu_seconds() - others < _IDLE_CORES * seconds + _CLOCK_ERROR
+    return result, Cost(round(seconds, 3), rss, vram, code=code_digest(), idle=idle)
+
+
+def _others_cpu_seconds() -> float:
+    """Since the machine started, by all but this process and its finished children."""
+    import psutil
+
+    machine = psutil.cpu_times()
+    return machine.user + machine.system + getattr(machine, "nice", 0) - sum(psutil.Process().cpu_times()[:4])
 
 
 def _uses_cuda() -> bool:

@@ -26,6 +26,11 @@ def hardware_of(record: Record) -> dict[str, object]:
     return {key: known[key] for key in _HARDWARE if key in known} | {"jobs": known.get("jobs", 1)}
 
 
+def was_idle(records: Iterable[Record]) -> bool:
+    """Whether every stage of every run had the machine to itself."""
+    return all(cost.idle for record in records for cost in record.stages.values())
+
+
 def agreeing(records: Iterable[Record], timed: bool = False) -> list[list[Record]]:
     """Groups whose members had the same data and pretrained models, and if `timed` the same machine."""
     groups: list[tuple[Facts, list[Record]]] = []

@@ -86,7 +86,9 @@ class Library:
         declared = set(arms_of(study, plain).values())
 
         def filled(settings: dict[str, Any]) -> int:
-            """0 if the settings make two cells one, or if every cell overrides one of them."""
+            """0 if the settings make two cells one, undo one of the study's own, or if every cell overrides one."""
+            if settings.keys() & study.set.keys():
+                return 0
             try:
                 arms = set(arms_of(study, replace(plain, settings=settings)).values())
             except InputError:

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -148,12 +149,23 @@ def test_a_report_is_the_same_bytes_from_folders_and_from_a_pack(tmp_path):
     assert {path.suffix for path in one} == {".md", ".tex", ".csv", ".png", ".pdf", ".html"}
 
 
-def test_costs_are_reported_only_from_runs_made_one_at_a_time():
-    def names(**environment):
-        records = study_records("treegs-table-s4", {"whole": 0.5, "part": 0.5}, seeds=1, environment=environment)
+def test_costs_are_reported_only_from_an_idle_machine():
+    def names(*idle_stages):
+        records = study_records("treegs-table-s4", {"whole": 0.5, "part": 0.5}, seeds=1)
+        for record in records:
+            record.stages |= {stage: replace(record.stages[stage], idle=True) for stage in idle_stages}
         return [results.study.name for results in reported(records)]
 
-    assert (names(jobs=1), names(jobs=4), names()) == (["treegs-table-s4"], [], [])
+    assert (names("geometry", "method"), names("method"), names()) == (["treegs-table-s4"], [], [])
+
+
+def test_runs_on_real_masks_do_not_pass_for_the_study_of_corrupted_ones():
+    records = [record_of(arm_of("csd", row, "part"), {"s": [0.5, 0.6]}) for row in ("full", "w/o CSD")]
+    for record in records:
+        record.groups["part"] = record.details["s"].groups["part"] = record.metrics
+    names = [results.study.name for results in reported(records)]
+    assert "csd" in names
+    assert "corruption" not in names
 
 
 def test_the_committed_tables_are_what_the_committed_records_give():
