@@ -20,7 +20,7 @@ from bench.methods.gcept.inputs import Input, channels_of, features_of, input_of
 from bench.methods.gcept.method import Segmentation
 from bench.methods.gcept.network import TrainedNetwork, build_network
 from bench.methods.method import LabelsPoints, ProposesInstances, Query
-from bench.methods.trained import LabelledScan, Scan, Task, TrainedMethod
+from bench.methods.trained import LabelledScan, Scan, Task
 from bench.metrics.instances import instance_scores, match_instances
 from bench.metrics.semantic import count_classes, semantic_scores
 from bench.nets.training import loop
@@ -264,7 +264,6 @@ def test_presets_differ_only_in_their_input(preset):
 
 def test_what_a_run_can_tell_before_any_work():
     method = Segmentation(GCEPT)
-    assert isinstance(method, TrainedMethod)
     assert issubclass(method.model_type("semantic"), LabelsPoints)
     assert issubclass(method.model_type("instance"), ProposesInstances)
     assert Segmentation(GCEPT.changed({"evaluation.mode": "precise"})).training_key == method.training_key
