@@ -7,7 +7,6 @@ its steps alone, though its whole stage also rasterises each view once to weigh 
 Sample scenes need their masks in the stage cache, or take long to make them.
 """
 
-import os
 import time
 from collections import Counter
 from dataclasses import replace
@@ -31,7 +30,6 @@ from bench.scene.gaussians_ply import read_gaussians
 from bench.store.cache import Cache
 from benchmarks.timing import report, threads
 
-USERS_CACHE = os.environ.get("BENCH_CACHE", "")
 LOCAL_STEPS = (10, 20, 40, 80, 160, 300)
 """The global stage takes twice as many, as in the default schedule, which is the last rung."""
 RAYS = PRESETS["default"].rays
@@ -117,14 +115,12 @@ def speed_up(benchmark, case):
 
 @pytest.mark.benchmark(group="TreeGaussian, default schedule")
 @pytest.mark.parametrize("scale", [pytest.param("whole", marks=TOO_BRIEF), "part"])
-def test_on_exact_masks(benchmark, tmp_path, monkeypatch, scale):
-    monkeypatch.setenv("BENCH_CACHE", USERS_CACHE)
+def test_on_exact_masks(benchmark, tmp_path, users_cache, scale):
     case = Case("synthetic", None, "scene0", "lerf-3d-visible", scale, {"priors": "oracle"}, tmp_path)
     assert speed_up(benchmark, case) >= 10
 
 
 @pytest.mark.benchmark(group="TreeGaussian, default schedule")
-def test_on_a_sample_scene(benchmark, tmp_path, monkeypatch, sample_data):
-    monkeypatch.setenv("BENCH_CACHE", USERS_CACHE)
+def test_on_a_sample_scene(benchmark, tmp_path, users_cache, sample_data):
     case = Case("lerf_ovs", sample_data / "tabletop", "breakfast", "lerf-3d", "whole", {}, tmp_path)
     assert speed_up(benchmark, case) >= 10

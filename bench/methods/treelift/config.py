@@ -1,4 +1,4 @@
-"""TreeLift's settings. docs/treelift.md says what each earns."""
+"""TreeLift's settings."""
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
