@@ -18,7 +18,17 @@ TINY = ["--set", "data.size=tiny", "--set", "priors=oracle", "--set", "geometry.
 COMMANDS = {
     "help": ["--help"],
     "list": ["list"],
-    "score": ["score", "--dataset", "lerf_ovs", "--data", GOLDEN / "data", "--predictions", GOLDEN / "predictions"],
+    "score": [
+        "score",
+        "--dataset",
+        "lerf_ovs",
+        "--protocol",
+        "lerf-3d",
+        "--data",
+        GOLDEN / "data",
+        "--predictions",
+        GOLDEN / "predictions",
+    ],
     "table": ["table", "treegs-table-1", "--out", ROOT / "reports" / "records"],
     "cached-run": ["run", "--method", "treegs", "--dataset", "synthetic", *TINY],
     "doctor": ["doctor"],
