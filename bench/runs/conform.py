@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from bench.runs.lookup import find_method
 from bench.runs.plan import Plan, make_plan, usable_protocols
 from bench.runs.record import Record, scene_folder
 from bench.runs.run import carry_out
-from bench.store.cache import Arrays, Cache, read_arrays
+from bench.store.cache import Arrays, Cache, read_arrays, scratch_folder
 
 _SCENE = "scene0"
 _SCAN = {"data.size": "tiny", "data.train_scenes": 2}
@@ -39,11 +37,10 @@ def conform(method: str, settings: Mapping[str, Any] | None = None, device: str 
     ]
     if not plans:
         raise InputError(f"The model of '{method}' answers no query. Give it one, such as select_by_text.")
-    with TemporaryDirectory() as folder:
-        cache = Cache(Path(folder, "cache"))
+    with scratch_folder() as folder:
 
         def run(plan: Plan) -> Record:
-            return carry_out(plan, (), device, Path(folder, "runs"), cache, pictures=False)
+            return carry_out(plan, (), device, folder / "runs", Cache(), pictures=False)
 
         records = [run(plan) for plan in track(plans, "Questioning")]
         checks = [_answers(record) for record in records]

@@ -106,14 +106,14 @@ def environment() -> dict[str, Any]:
     return {
         "code": code_digest(),
         "python": platform.python_version(),
-        "packages": {name: found for name in _PACKAGES if (found := _installed(name))},
+        "packages": {name: found for name in _PACKAGES if (found := installed_version(name))},
         "platform": platform.platform(),
         "cores": os.cpu_count(),
     }
 
 
 @cache
-def _installed(package: str) -> str | None:
+def installed_version(package: str) -> str | None:
     try:
         return version(package)
     except PackageNotFoundError:

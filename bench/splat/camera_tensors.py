@@ -1,4 +1,4 @@
-"""Cameras as gsplat takes them."""
+"""Cameras as tensors, in the shapes that gsplat takes."""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.camera_tensors import camera_tensors
 from bench.splat.lanes import inlined, threaded
 from bench.splat.projection import as_array
 
@@ -18,7 +19,7 @@ CONSTANT_TERM = 0.28209479177387814
 
 def colours(gaussians: Gaussians, camera: Camera) -> Float[Tensor, "n 3"]:
     """No gradient passes through the viewing direction: a Gaussian should not move to change its colour."""
-    offsets = gaussians.means.detach() - gaussians.means.new_tensor(camera.position)
+    offsets = gaussians.means.detach() - camera_tensors(camera, gaussians.means.device).position
     if offsets.device.type == "cpu":
         return (_Harmonics.apply(gaussians.sh, offsets) + 0.5).clamp(min=0)
     return (harmonics_in_torch(gaussians.sh, offsets) + 0.5).clamp(min=0)

@@ -66,6 +66,15 @@ def companions(
     return pairs
 
 
+def silhouette_ious(
+    gaussians: Gaussians, sight: Sight, level: int, nodes: Int[np.ndarray, "gaussians"], count: int, alpha: float
+) -> Float[np.ndarray, "nodes masks"]:
+    """Of each mask with where each node, drawn alone, is more opaque than `alpha`."""
+    layers, pixels = tracer_for(gaussians, sight.camera, nodes).silhouettes(alpha)
+    overlaps = sight.overlaps(level, layers, pixels, count)
+    return overlaps / (np.bincount(layers, minlength=count)[:, None] + sight.areas(level) - overlaps).clip(min=1)
+
+
 def _by_visible_pixels(sight: Sight, level: int, nodes: np.ndarray, count: int) -> Matches:
     """The mask that holds most of what shows of a node, weighted by how large and how exact the match is."""
     overlaps = sight.visible_overlaps(level, nodes, count)
@@ -78,9 +87,7 @@ def _by_silhouette(
     sight: Sight, level: int, nodes: np.ndarray, count: int, gaussians: Gaussians, features: np.ndarray
 ) -> Matches:
     """OpenGaussian's score: the IoU of the node drawn alone, times 1 - the L1 distance of mean features in [0, 1]."""
-    layers, pixels = tracer_for(gaussians, sight.camera, nodes).silhouettes(_SILHOUETTE_ALPHA)
-    overlaps = sight.overlaps(level, layers, pixels, count)
-    iou = overlaps / (np.bincount(layers, minlength=count)[:, None] + sight.areas(level) - overlaps).clip(min=1)
+    iou = silhouette_ious(gaussians, sight, level, nodes, count, _SILHOUETTE_ALPHA)
     mask_features = np.zeros((len(sight.tree) + 1, features.shape[1]))
     means = group_means(features[sight.shown], sight.masks(level) + 1, sight.shown >= 0)
     mask_features[: len(means)] = means

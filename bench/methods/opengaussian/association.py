@@ -6,11 +6,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
+from bench.methods.common.language import silhouette_ious
 from bench.methods.common.perceptron import unit
-from bench.methods.common.sight import Sight
 from bench.methods.opengaussian.config import AssociationConfig
 from bench.methods.opengaussian.supervision import Supervision, Targets
-from bench.splat.tracing import tracer_for
 
 _MEDIAN_OF = 5
 
@@ -31,7 +30,7 @@ def find_matches(
     for sight, target, shown in zip(supervision.sights, targets, is_shown, strict=True):
         if sight.embeddings is None:
             continue
-        ious = _silhouette_ious(supervision, sight, clusters, len(colours), config.alpha)
+        ious = silhouette_ious(supervision.gaussians, sight, 0, clusters, len(colours), config.alpha)
         scores = ious * (1 - cdist(colours, target.means, "cityblock")) * target.kept
         areas = sight.areas(0)
         for cluster in np.flatnonzero(shown & (scores.max(axis=1) > config.min_score)):
@@ -47,12 +46,3 @@ def pooled(matches: Sequence[Sequence[Match]], size: int, config: AssociationCon
         if embeddings := [embedding for _, embedding in sorted(own, key=lambda match: -match[0])]:
             row[:] = np.mean(embeddings, 0) if config.pooling == "mean" else np.median(embeddings[:_MEDIAN_OF], 0)
     return unit(language)
-
-
-def _silhouette_ious(
-    supervision: Supervision, sight: Sight, clusters: np.ndarray, count: int, alpha: float
-) -> Float[np.ndarray, "clusters masks"]:
-    layers, pixels = tracer_for(supervision.gaussians, sight.camera, clusters).silhouettes(alpha)
-    overlaps = sight.overlaps(0, layers, pixels, count)
-    unions = np.bincount(layers, minlength=count)[:, None] + sight.areas(0) - overlaps
-    return overlaps / unions.clip(min=1)

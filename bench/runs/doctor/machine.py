@@ -2,13 +2,13 @@
 
 import os
 import shutil
-from importlib.metadata import PackageNotFoundError, version
 
 import psutil
 import torch
 
 from bench.priors.config import EMBEDDING_PRESETS, MASK_PRESETS
 from bench.priors.weights import downloaded, inference_dtype
+from bench.runs.record import installed_version
 from bench.store.cache import Cache
 from bench.store.space import megabytes
 
@@ -46,10 +46,7 @@ def _back_ends() -> dict[str, str]:
 
 
 def _version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return f'missing; in the checkout, run: pip install ".[{_EXTRA_OF[package]}]"'
+    return installed_version(package) or f'missing; in the checkout, run: pip install ".[{_EXTRA_OF[package]}]"'
 
 
 def _models() -> dict[str, str]:
