@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -9,6 +10,16 @@ T = TypeVar("T")
 
 class InputError(Exception):
     """Bad input. The message names the file or option, the cause and the fix; the command exits with status 2."""
+
+
+def install_command(extra: str) -> str:
+    """pip takes the extra from the installed copy, whether that came from a checkout, a wheel or git."""
+    return f'pip install "splatbench[{extra}]"'
+
+
+def require_extra(module: str, extra: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"This needs {module}, which is not installed. Run: {install_command(extra)}")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
