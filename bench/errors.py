@@ -13,8 +13,11 @@ class InputError(Exception):
 
 
 def install_command(extra: str) -> str:
-    """pip takes the extra from the installed copy, whether that came from a checkout, a wheel or git."""
-    return f'pip install "splatbench[{extra}]"'
+    """It names the extra's own packages, so that it works without a checkout and never asks PyPI for our name."""
+    from importlib.metadata import requires
+
+    marked = (requirement.partition(";") for requirement in requires("splatbench") or ())
+    return "pip install " + " ".join(f'"{name.strip()}"' for name, _, marker in marked if extra in marker)
 
 
 def require_extra(module: str, extra: str) -> None:

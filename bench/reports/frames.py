@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.errors import InputError
+from bench.errors import InputError, install_command
 from bench.reports.notes import typed
 from bench.runs.record import Record
 from bench.studies.archive import load_records
@@ -26,7 +26,7 @@ def query_dataset(records: Sequence[Record] | Path | str = "runs") -> Any:
     """The same as a Hugging Face `Dataset`."""
     # A folder called datasets in the working directory would pass for the package.
     if not (spec := find_spec("datasets")) or not spec.origin:
-        raise InputError('This needs Hugging Face\'s datasets. In the checkout, run: pip install ".[hub]"')
+        raise InputError(f"This needs Hugging Face's datasets. Run: {install_command('hub')}")
     return import_module("datasets").Dataset.from_pandas(query_frame(records), preserve_index=False)
 
 
