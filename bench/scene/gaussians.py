@@ -8,6 +8,9 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
+CONSTANT_TERM = 0.28209479177387814
+"""The spherical harmonic of degree 0."""
+
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:

@@ -36,19 +36,26 @@ def read_points(path: Path, triangles: bool = False) -> PointCloud:
     return PointCloud(finite_columns(path, vertices, ("x", "y", "z")), _colours(vertices))
 
 
-def finite_columns(
-    path: Path, vertices: PlyElement, names: Sequence[str], dtype: type[np.floating] = np.float64
-) -> Float[np.ndarray, "vertices names"]:
-    if absent := [name for name in names if name not in vertices or vertices[name].dtype == object]:
-        raise InputError(f"The vertices of {path} lack the numbers {abridged(absent)}. Export it again with them.")
-    table = np.empty((vertices.count, len(names)), dtype)
-    for column, name in enumerate(names):
-        table[:, column] = vertices[name]
+def columns(
+    path: Path, element: PlyElement, names: Sequence[str], dtype: type[np.floating] = np.float64
+) -> Float[np.ndarray, "rows names"]:
+    if absent := [name for name in names if name not in element or element[name].dtype == object]:
+        rows = "vertices" if element.name == "vertex" else f"'{element.name}' rows"
+        raise InputError(f"The {rows} of {path} lack the numbers {abridged(absent)}. Export it again with them.")
+    table = np.empty((element.count, len(names)), dtype)
+    with np.errstate(invalid="ignore", over="ignore"):
+        for column, name in enumerate(names):
+            table[:, column] = element[name]
+    return table
+
+
+def finite_columns(path: Path, vertices: PlyElement, names: Sequence[str]) -> Float[np.ndarray, "vertices names"]:
+    table = columns(path, vertices, names)
     if not (finite := np.isfinite(table)).all():
-        rows, columns = np.nonzero(~finite)
+        rows, places = np.nonzero(~finite)
         raise InputError(
             f"{path} has NaN or infinite values in {len(set(rows))} of its {len(table)} vertices, "
-            f"first in '{names[columns[0]]}' of vertex {rows[0]}. Remove those vertices."
+            f"first in '{names[places[0]]}' of vertex {rows[0]}. Remove those vertices."
         )
     return table
 

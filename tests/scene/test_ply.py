@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from plyfile import PlyData, PlyElement
 
 from bench.errors import InputError
+from bench.progress import showing_progress
 from bench.scene.capture import Frame
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
@@ -95,22 +96,22 @@ def test_gaussians_survive_a_round_trip_in_any_frame(tmp_path_factory, count, de
     torch.testing.assert_close(vars(read_gaussians(path, frame)), vars(gaussians), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("axes", [2, 3])
-def test_an_empty_selection_is_written_in_the_standard_layout(tmp_path, axes):
-    write_gaussians(tmp_path / "a.ply", random_gaussians(0, 3, axes))
+@pytest.mark.parametrize(("axes", "for_2dgs", "scales"), [(3, False, 3), (2, False, 3), (2, True, 2)])
+def test_an_empty_selection_is_written_in_the_standard_layout(tmp_path, axes, for_2dgs, scales):
+    write_gaussians(tmp_path / "a.ply", random_gaussians(0, 3, axes), for_2dgs=for_2dgs)
     columns = PlyData.read(tmp_path / "a.ply")["vertex"].properties
-    assert [column.val_dtype for column in columns] == ["f4"] * (59 + axes)
+    assert [column.val_dtype for column in columns] == ["f4"] * (59 + scales)
 
 
 @pytest.mark.parametrize(
     ("values", "message"),
     [
         (POINT, "plain point cloud"),
-        ({"packed_position": np.uint32(1)}, "compressed"),
+        ({"packed_position": np.uint32(1)}, "needs 1 of 'chunk'"),
         ({key: value for key, value in GAUSSIAN.items() if key != "scale_1"}, "lack the numbers scale_1"),
         ({key: value for key, value in GAUSSIAN.items() if key != "opacity"}, "lack the numbers opacity"),
         (GAUSSIAN | {"f_rest_9": 0.0}, "10 f_rest values"),
-        (GAUSSIAN | {"scale_1": math.nan}, "first in 'scale_1' of vertex 0"),
+        (GAUSSIAN | {"scale_1": math.nan}, "1 of its 1 Gaussians, first in Gaussian 0"),
         (GAUSSIAN | {f"rot_{index}": 0.0 for index in range(4)}, "rotation of all zeros"),
     ],
 )
@@ -125,5 +126,21 @@ def test_files_of_other_programs(sample_data, tmp_path):
     ours, theirs = (PlyData.read(path)["vertex"].data for path in (tmp_path / "copy.ply", original))
     theirs["nz"] = 0  # Gaussians have no normals.
     np.testing.assert_array_equal(ours, theirs, strict=True)
-    with pytest.raises(InputError, match="is a compressed splat file"):
-        read_gaussians(sample_data / "formats/guitar.compressed.ply")
+
+
+@pytest.mark.parametrize("for_2dgs", [False, True])
+def test_a_few_broken_gaussians_turn_transparent_and_keep_their_places(tmp_path, capsys, for_2dgs):
+    gaussians = random_gaussians(50, 1, axes=2).map(torch.Tensor.detach)
+    damaged = gaussians.map(torch.clone)
+    damaged.means[0, 1] = damaged.sh[1, 2, 0] = damaged.opacity_logits[2] = math.nan
+    damaged.rotations[3], damaged.log_scales[4, 0] = 0, math.inf
+    damaged.opacity_logits[5], damaged.opacity_logits[6], damaged.log_scales[7, 0] = math.inf, -math.inf, -math.inf
+    write_gaussians(tmp_path / "a.ply", damaged, for_2dgs=for_2dgs)
+    with showing_progress():
+        read = read_gaussians(tmp_path / "a.ply")
+    assert "5 of the 50 Gaussians" in capsys.readouterr().err
+    assert all(field.isfinite().all() for field in vars(read).values())
+    assert read.opacities[:7].tolist() == pytest.approx([0, 0, 0, 0, 0, 1, 0], abs=1e-8)
+    assert read.scales[7, 0] < 1e-9
+    assert torch.equal(read.means[1:], gaussians.means[1:])
+    torch.testing.assert_close(vars(read[8:]), vars(gaussians[8:]), atol=0, rtol=0)
