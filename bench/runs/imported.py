@@ -16,6 +16,10 @@ _VIEWS, _SIDE = 7, 160
 _MIN_CORRELATION = 0.6
 
 
+class MisplacedSplatError(InputError):
+    """The file is sound, but does not show the capture."""
+
+
 def import_gaussians(path: Path, capture: Capture) -> Gaussians:
     """In the wrong frame, or a scan's in the wrong order, they would score badly with no other sign."""
     gaussians, vertices = read_gaussians(path, capture.frame), capture.points.positions
@@ -27,7 +31,7 @@ def import_gaussians(path: Path, capture: Capture) -> Gaussians:
             "order. Fit it with fixed centres and no densification."
         )
     if np.median([_correlation(gaussians, view) for view in evenly_spaced(capture.views, _VIEWS)]) < _MIN_CORRELATION:
-        raise InputError(
+        raise MisplacedSplatError(
             f"{path} does not look like the images of {capture.name} from their cameras. Give Gaussians of this scene "
             "in the frame of its poses: some trainers turn and scale the world before they fit."
         )

@@ -62,7 +62,9 @@ def make_plan(
     scale: str,
     changes: Mapping[str, Any],
     seed: int,
+    opened: Dataset | None = None,
 ) -> Plan:
+    """`opened` takes the place of the scenes in `data`."""
     entry, dataset_entry = find_method(method, changes), look_up("dataset", dataset, DATASETS)
     usual = dataset_entry.trained_protocol if entry.is_trained else dataset_entry.protocol
     rule = look_up("protocol", protocol or usual, RUN_PROTOCOLS)
@@ -73,7 +75,7 @@ def make_plan(
     unchanged = preset_settings(base, entry, dataset_entry)
     settings = unchanged.changed(changes)
     changed = [key for key in changes if settings.flattened()[key] != unchanged.flattened()[key]]
-    source, opened = source_of(entry, settings.method), dataset_entry.open(dataset, data, settings.data)
+    source, opened = source_of(entry, settings.method), opened or dataset_entry.open(dataset, data, settings.data)
     if entry.is_trained and not isinstance(opened, HasNormals):
         raise InputError(f"'{method}' learns from labelled scans, which '{dataset}' lacks. Use a dataset of scans.")
 

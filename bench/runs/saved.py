@@ -1,6 +1,7 @@
 """A fitted scene in a run's folder, which can be questioned long after the cache is gone."""
 
-from dataclasses import astuple
+import math
+from dataclasses import astuple, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from bench.oracles.priors import OraclePriors
 from bench.priors.config import EmbeddingConfig
 from bench.priors.pretrained import Embedder
 from bench.priors.source import TextEncoder
+from bench.protocols.selection import VISIBLE_WEIGHT
 from bench.protocols.subject import click_at
 from bench.runs.catalog import METHODS, MethodEntry
 from bench.runs.lookup import find_method
@@ -25,8 +27,14 @@ from bench.scene.camera import Camera
 from bench.scene.capture import Capture, Frame
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
+from bench.scene.photos import storage_of
+from bench.scene.storage import Storage
+from bench.scene.view import Mask
+from bench.splat.render import render
 from bench.store.cache import Arrays, Cache, read_arrays, write_arrays
 from bench.store.files import user_path
+
+_DISC_THICKNESS = 1e-3  # Of its narrower side.
 
 
 def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Arrays, share_in: Path | None) -> None:
@@ -35,6 +43,7 @@ def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Arra
         "names": np.array([view.name for view in capture.views]),
         "intrinsics": np.array([astuple(view.camera)[:6] for view in capture.views]),
         "world_to_camera": np.array([view.camera.world_to_camera for view in capture.views]),
+        "storages": np.array([storage_of(view).to_json() for view in capture.views]),
         "origin": capture.frame.origin,
         "unit": np.array(capture.frame.unit),
     }
@@ -49,10 +58,13 @@ class SavedScene:
     """One scene of a finished run. A selection is a boolean for each Gaussian of its gaussians.ply.
 
     A record never chooses the code that is run, so a plug-in's run needs its `method` again, as `--method` took it.
+    `splat` is the file that a run's Gaussians were imported from, to be read in place of their copy.
     """
 
-    def __init__(self, run: Record | Path | str, scene: str, method: str | None = None) -> None:
-        self.record = run if isinstance(run, Record) else load_record(run)
+    def __init__(
+        self, run: Record | Path | str, scene: str, method: str | None = None, splat: Path | None = None
+    ) -> None:
+        self.record, self.name = run if isinstance(run, Record) else load_record(run), scene
         look_up("scene", scene, self.record.details)
         assert self.record.folder
         folder = scene_folder(self.record.folder, scene)
@@ -62,13 +74,15 @@ class SavedScene:
             )
         entry = find_method(method, {}) if method else self._own_entry()
         self._method = entry.build(entry.config("default").changed(self._section("method")))
+        self.scales: tuple[Scale, ...] = tuple(self._method.scales)
         self.model: Any = self._method.load(read_arrays(folder / "model.npz"))
 
         saved = read_arrays(folder / "cameras.npz")
         self.frame = Frame(saved["origin"], float(saved["unit"]))
-        self.gaussians = read_gaussians(folder / "gaussians.ply", self.frame)
+        self.gaussians = read_gaussians(splat or folder / "gaussians.ply", self.frame)
         views = zip(saved["names"].tolist(), saved["intrinsics"].tolist(), saved["world_to_camera"], strict=True)
         self.cameras = {n: Camera(int(w), int(h), fx, fy, cx, cy, pose) for n, (w, h, fx, fy, cx, cy), pose in views}
+        self._storages = dict(zip(self.cameras, saved.get("storages", ()), strict=False))
 
     def select(self, text: str, scale: Scale = "whole") -> Selection:
         self._require(SelectsByText, "text")
@@ -84,11 +98,30 @@ class SavedScene:
 
     def export(self, selection: Selection, path: Path | str) -> None:
         """Write the selected Gaussians as a 3DGS .ply, in the capture's own coordinates."""
+        chosen = self.gaussians[self._as_tensor(selection)]
+        if chosen.is_flat:  # Most viewers know only ellipsoids.
+            thickness = chosen.log_scales.amin(dim=1, keepdim=True) + math.log(_DISC_THICKNESS)
+            chosen = replace(chosen, log_scales=torch.cat([chosen.log_scales, thickness], dim=1))
+        write_gaussians(user_path(path), chosen, self.frame)
+
+    def mask(self, selection: Selection, view: str) -> Mask:
+        """Where the selection can be seen, on the view's image as its file stores it."""
+        camera = look_up("view", view, self.cameras)
+        weights = render(self.gaussians, camera, self._as_tensor(selection)[:, None].float()).image[0]
+        return self.storage(view).as_stored(weights.numpy() > VISIBLE_WEIGHT)
+
+    def storage(self, view: str) -> Storage:
+        """A run that did not record it is taken to have images that were not distorted."""
+        camera = look_up("view", view, self.cameras)
+        recorded = self._storages.get(view)
+        return Storage.from_json(recorded) if recorded else Storage((camera.width, camera.height))
+
+    def _as_tensor(self, selection: Selection) -> torch.Tensor:
         if selection.dtype != bool or selection.shape != (len(self.gaussians),):
             raise InputError(
                 f"A selection is {len(self.gaussians)} booleans, not {selection.shape} of {selection.dtype}."
             )
-        write_gaussians(user_path(path), self.gaussians[torch.from_numpy(selection)], self.frame)
+        return torch.from_numpy(selection)
 
     @cached_property
     def _embed_text(self) -> TextEncoder:
@@ -113,7 +146,7 @@ class SavedScene:
             raise InputError(f"'{self.record.method}' cannot select by {means}. Use another method's run.")
 
     def _checked(self, scale: Scale) -> Scale:
-        return look_up("scale", scale, {name: name for name in self._method.scales})
+        return look_up("scale", scale, {name: name for name in self.scales})
 
     def _section(self, name: str) -> dict:
         settings = self.record.config.items()

@@ -1,6 +1,7 @@
-"""Image files. Pixels are taken as they are stored: like COLMAP, we ignore EXIF orientation."""
+"""Image files. Where poses come with them, pixels are taken as stored: like COLMAP, we ignore EXIF orientation."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,16 +11,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import PIL.Image
+from PIL.ExifTags import IFD, Base
 
 from bench.errors import InputError, abridged
-from bench.scene.view import Image
+from bench.scene.storage import TURNS, UPRIGHT, Size, Storage
+from bench.scene.view import Image, View
 from bench.store.digest import digest, file_digest
 
 if TYPE_CHECKING:
     from bench.scene.lens import Lens
-
-Size = tuple[int, int]
-"""Width and height."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,60 @@ class PhotoFile:
 
     def fingerprint(self) -> str:
         return digest(file_digest(self.path), self.lens)
+
+
+@dataclass(frozen=True)
+class UprightPhoto:
+    """A photograph that came without a pose, shrunk and turned the way that it was taken, which the 2D models need."""
+
+    path: Path
+    content: str
+    """The file's hash."""
+    size: Size
+    storage: Storage
+
+    def read(self) -> Image:
+        with _opened(self.path) as image:
+            image.draft("RGB", (min(self.size),) * 2)  # A JPEG decodes far quicker at a fraction of its size.
+            upright = PIL.Image.fromarray(_rgb(image))
+        if self.storage.is_turned:
+            upright = upright.transpose(TURNS[self.storage.orientation][0])
+        pixels = np.array(upright.resize(self.size))
+        return self.storage.lens.undistort(pixels) if self.storage.lens else pixels
+
+    def as_stored(self, pixels: np.ndarray) -> np.ndarray:
+        return self.storage.as_stored(pixels)
+
+    def fingerprint(self) -> str:
+        return digest(self.content, self.size, self.storage)
+
+
+def storage_of(view: View) -> Storage:
+    photo, size = view.photo, (view.camera.width, view.camera.height)
+    if isinstance(photo, PhotoFile):
+        return Storage(size, photo.lens, orientation(photo.path))
+    return photo.storage if isinstance(photo, UprightPhoto) else Storage(size)
+
+
+def orientation(path: Path) -> int:
+    """The EXIF tag, unless Pillow obeys it by itself, as it does a TIFF's."""
+    with _opened(path) as image:
+        tag = UPRIGHT if image.format == "TIFF" else _exif(image).get(Base.Orientation)
+    return int(tag) if tag in TURNS else UPRIGHT
+
+
+def equivalent_focal_length(path: Path) -> int:
+    """In millimetres on 35 mm film, or 0 if the file does not say."""
+    with _opened(path) as image:
+        length = _exif(image).get_ifd(IFD.Exif).get(Base.FocalLengthIn35mmFilm)
+    return length if isinstance(length, int) else 0
+
+
+def _exif(image: PIL.Image.Image) -> PIL.Image.Exif:
+    try:
+        return PIL.Image.Image.getexif(image)  # A PNG's own method would decode the pixels in search of one.
+    except (SyntaxError, struct.error):  # Damaged tags do not spoil the picture.
+        return PIL.Image.Exif()
 
 
 def image_size(path: Path) -> Size:
