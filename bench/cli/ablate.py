@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import bench
-from bench.cli.common import Changes, Data, Device, Out, Preset, Scenes, parse_changes
+from bench.cli.common import Changes, Data, Device, Jobs, Out, Preset, Scenes, Slurm, parse_changes, parse_slurm
 from bench.cli.table import Format, print_grids, show
 
 
@@ -21,7 +21,8 @@ def ablate_command(
     changes: Changes = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Seeds 0 to N-1.  [default: the study's]")] = None,
     only: Annotated[list[str] | None, typer.Option(help="Only this row or column; may be repeated.")] = None,
-    jobs: Annotated[int, typer.Option(metavar="N", help="Processes to run at a time.")] = 1,
+    jobs: Jobs = None,
+    slurm: Slurm = None,
     device: Device = "auto",
     pictures: Annotated[bool, typer.Option(help="Draw the runs of seed 0.")] = True,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached, and stop.")] = False,
@@ -48,7 +49,7 @@ def ablate_command(
         print_grids([plan_grid(ablation.schedule, ablation.first_missing_stages(device))])
         return
     print_grids([plan_grid(ablation.schedule)], stderr=True)
-    results = ablation.run(device=device, jobs=jobs, pictures=pictures, progress=True)
+    results = ablation.run(device=device, jobs=jobs, slurm=parse_slurm(slurm), pictures=pictures, progress=True)
     show(Tables(results), form)
     for one in results:
         write_files(ablation.out / "tables", texts_of(one) | pictures_of(one))

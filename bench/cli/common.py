@@ -21,6 +21,14 @@ Changes = Annotated[
 Preset = Annotated[str, typer.Option(metavar="default|paper", help="Settings for a laptop, or the paper's.")]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder of records.")]
+Jobs = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Processes, or Slurm jobs, to run at a time.  [default: 1; on Slurm, no limit]"),
+]
+Slurm = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="Run as Slurm job arrays, with this option of sbatch; may be repeated."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 
 
@@ -30,6 +38,11 @@ def parse_changes(changes: list[str] | None) -> dict[str, str]:
         if not sign:
             raise InputError(f"--set {key} has no value. Write it as --set {key}=VALUE.")
     return {key.strip(): value.strip() for key, _, value in parts}
+
+
+def parse_slurm(options: list[str] | None) -> dict[str, str | bool] | None:
+    parts = [option.partition("=") for option in options or []]
+    return {key.strip(): value.strip() if sign else True for key, sign, value in parts} or None
 
 
 def report(record: "Record", as_json: bool) -> None:

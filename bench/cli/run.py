@@ -6,7 +6,21 @@ from typing import Annotated
 import typer
 
 import bench
-from bench.cli.common import Changes, Data, Dataset, Device, Json, Out, Preset, Scenes, parse_changes, report
+from bench.cli.common import (
+    Changes,
+    Data,
+    Dataset,
+    Device,
+    Jobs,
+    Json,
+    Out,
+    Preset,
+    Scenes,
+    Slurm,
+    parse_changes,
+    parse_slurm,
+    report,
+)
 
 
 def run_command(
@@ -20,6 +34,8 @@ def run_command(
     changes: Changes = None,
     seed: Annotated[int, typer.Option(help="Drives the method; geometry and priors have their own.")] = 0,
     device: Device = "auto",
+    jobs: Jobs = None,
+    slurm: Slurm = None,
     out: Out = Path("runs"),
     pictures: Annotated[
         bool, typer.Option(help="Without them, runs in one --out also share their large files.")
@@ -41,5 +57,7 @@ def run_command(
         out=out,
         pictures=pictures,
         progress=True,
+        jobs=jobs,
+        slurm=parse_slurm(slurm),
     )
     report(record, as_json)

@@ -5,11 +5,10 @@ from typing import Any
 
 import torch
 
-from bench.errors import InputError, unknown_name
+from bench.errors import InputError, install_command, unknown_name
 from bench.priors.weights import inference_dtype
 from bench.progress import note
-
-_INSTALL = 'In the checkout, run: pip install ".[cuda]"'
+from bench.runs.record import machine
 
 
 def choose_device(name: str) -> torch.device:
@@ -19,14 +18,15 @@ def choose_device(name: str) -> torch.device:
     if has_gpu and find_spec("gsplat"):
         return torch.device("cuda")
     if name == "cuda":
-        raise InputError(f"CUDA needs gsplat. {_INSTALL}" if has_gpu else "torch finds no GPU. Use --device cpu.")
+        needs_gsplat = f"CUDA needs gsplat. Run: {install_command('cuda')}"
+        raise InputError(needs_gsplat if has_gpu else "torch finds no GPU. Use --device cpu.")
     if has_gpu:
-        note(f"Using the CPU, because the GPU needs gsplat. {_INSTALL}")
+        note(f"Using the CPU, because the GPU needs gsplat. Run: {install_command('cuda')}")
     return torch.device("cpu")
 
 
 def describe(device: torch.device) -> dict[str, Any]:
-    return {
+    return machine() | {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "threads": torch.get_num_threads(),

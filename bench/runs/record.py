@@ -103,13 +103,19 @@ def load_record(path: Path | str) -> Record:
 
 
 def environment() -> dict[str, Any]:
+    return software() | machine()
+
+
+def software() -> dict[str, Any]:
     return {
         "code": code_digest(),
         "python": platform.python_version(),
         "packages": {name: found for name in _PACKAGES if (found := installed_version(name))},
-        "platform": platform.platform(),
-        "cores": os.cpu_count(),
     }
+
+
+def machine() -> dict[str, Any]:
+    return {"platform": platform.platform(), "cores": os.cpu_count()}
 
 
 @cache

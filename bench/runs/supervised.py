@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -13,80 +13,87 @@ from bench.nets.training.loop import LOGS
 from bench.progress import track
 from bench.protocols.subject import ScanSubject
 from bench.runs.plan import Plan, task_kind
-from bench.runs.record import Record, SceneDetails, scene_folder
+from bench.runs.record import SceneDetails, scene_folder
+from bench.runs.runner import Need, Training
 from bench.runs.scans import Scans
 from bench.runs.stages import Outcome, Stages
-from bench.store.cache import Cache, write_arrays
-from bench.store.cost import total
+from bench.store.cache import Cache, Entry, write_arrays
+from bench.store.cost import Cost, total
 from bench.store.digest import digest, file_digest
 
 
 class SupervisedRunner:
-    """Making one checks every scan's inputs, and does no long work."""
+    def __init__(
+        self, plan: Plan[TrainedMethod], names: Sequence[str], cache: Cache, device: torch.device, kind: str
+    ) -> None:
+        self.plan, self.names, self.cache, self.device, self.kind = plan, names, cache, device, kind
+        with_views = getattr(plan.method, "reads_views", False)
+        self._scans = partial(Scans, geometry=plan.method.geometry, device=device, with_views=with_views)
+        self._scored = self._scans(plan.dataset)
+        self._weights: Entry | None = None
 
-    def __init__(self, plan: Plan[TrainedMethod], names: Sequence[str], cache: Cache, device: torch.device) -> None:
-        self.plan, self.cache, self.device = plan, cache, device
-        method = plan.method
-        scans = partial(
-            Scans, geometry=method.geometry, device=device, with_views=getattr(method, "reads_views", False)
-        )
-        self.scored = scans(plan.dataset)
-        for name in track(names, "Checking inputs"):
-            self.scored.capture(name)
-        classes = plan.exam(names[0]).questions
-        assert classes
-        self.task = Task(task_kind(plan.protocol), classes.class_names, classes.stuff)
-
-        if method.checkpoint and not method.checkpoint.is_file():
-            raise InputError(f"The checkpoint {method.checkpoint} does not exist. Check its path.")
-        self.train = scans(plan.open_split("train") if len(method.scans_used(1)) else None)
-        self.train_names = self.train.dataset.scene_names() if self.train.dataset else []
-        if both := [name for name in self.train_names if name in names]:
+    def check(self) -> dict[str, str]:
+        for name in track(self.names, "Checking inputs"):
+            self._scored.capture(name)
+        if (checkpoint := self.plan.method.checkpoint) and not checkpoint.is_file():
+            raise InputError(f"The checkpoint {checkpoint} does not exist. Check its path.")
+        if both := [name for name in self._train_names if name in self.names]:
             raise InputError(f"{abridged(both)} would be both trained on and scored. Score data.split=val or test.")
-        # The truth's fingerprints, of just the scans that the method will read.
-        self.labels = {}
-        for index in track(method.scans_used(len(self.train_names)), "Checking training scans"):
-            name = self.train_names[index]
-            self.train.capture(name)
-            truth = self.train.dataset.point_truth(name)
-            if self.task.kind == "instance" and truth.instances is None:
-                raise InputError(f"{name} has classes but no instances to train on. Add its instance labels.")
-            self.labels[name] = digest(truth)
+        self._labels  # noqa: B018  # Reading them checks them.
+        return {}
 
-    def begin(self, record: Record, folder: Path) -> None:
+    def needs(self) -> list[Need]:
+        plan, geometry = self.plan, self.plan.method.geometry
+        if geometry is None:
+            return []
+        data, settings = digest(plan.dataset_name, str(plan.data), plan.settings.data), digest(geometry)
+        train = [Need("geometry", name, data, settings, is_for_training=True) for name in self._used_names]
+        return train + [Need("geometry", name, data, settings) for name in self.names]
+
+    def prepare(self, need: Need) -> dict[str, Cost]:
+        scans, stages = self._train if need.is_for_training else self._scored, Stages(self.cache, need.scene)
+        scans.prepare(scans.capture(need.scene), stages)
+        return stages.costs
+
+    def train(self, folder: Path) -> Training:
         """Train, or carry on from where an interrupted run left off."""
         plan, method, stages = self.plan, self.plan.method, Stages(self.cache, "train split")
         prepared = {
-            name: self.train.prepare(self.train.capture(name), Stages(self.cache, name))
-            for name in track(self.labels, "Preparing training scans")
+            name: self._train.prepare(self._train.capture(name), Stages(self.cache, name))
+            for name in track(self._labels, "Preparing training scans")
         }
         fits = {name: entry for name, (_, entry) in prepared.items() if entry}
         if fits:
             stages.costs["geometry"] = total(entry.cost for entry in fits.values())
         source = file_digest(method.checkpoint) if method.checkpoint else digest([key for key, _ in prepared.values()])
-        inputs = (method.training_key + plan.source, self.task, plan.seed, self.device.type, source, self.labels)
+        inputs = (method.training_key + plan.source, self._task, plan.seed, self.kind, source, self._labels)
         workspace = self.cache.root / "workspaces" / digest(inputs)
-        scans = [partial(self.train.labelled, name, fits.get(name)) for name in self.train_names]
-        self.weights = stages.run(
-            "training", inputs, lambda: method.train(scans, self.task, plan.seed, self.device, workspace).arrays()
+        scans = [partial(self._train.labelled, name, fits.get(name)) for name in self._train_names]
+        weights = stages.run(
+            "training", inputs, lambda: method.train(scans, self._task, plan.seed, self.device, workspace).arrays()
         )
 
-        arrays = self.weights.load()
-        self.trained = method.load_trained(arrays, self.task, self.device)
-        write_arrays(folder / "training" / "weights.npz", arrays)
+        self.adopt(weights)
+        write_arrays(folder / "training" / "weights.npz", weights.load())
         if (workspace / LOGS).is_dir():
             shutil.copytree(workspace / LOGS, folder / "training" / LOGS)
-        record.models |= {"checkpoint": source} if method.checkpoint else {}
-        fingerprints = {"input": source, "truth": digest(self.labels)}
-        record.training = SceneDetails(facts=dict(self.trained.facts), fingerprints=fingerprints, stages=stages.costs)
+        fingerprints = {"input": source, "truth": digest(self._labels)}
+        details = SceneDetails(facts=dict(self._trained.facts), fingerprints=fingerprints, stages=stages.costs)
+        return Training(weights, details, {"checkpoint": source} if method.checkpoint else {})
+
+    def adopt(self, weights: Entry) -> None:
+        if weights != self._weights:
+            self._trained = self.plan.method.load_trained(weights.load(), self._task, self.device)
+            self._weights = weights
 
     def run(self, name: str, folder: Path, pictures: bool) -> Outcome:
+        assert self._weights
         plan, stages = self.plan, Stages(self.cache, name)
-        capture, exam = self.scored.capture(name), plan.exam(name)
-        key, fitted = self.scored.prepare(capture, stages)
-        inputs = (self.weights.key, plan.settings.method, key)
-        answer = stages.run("method", inputs, lambda: self.trained.fit(self.scored.scan(capture, fitted)).arrays())
-        model = plan.method.load(answer.load(), self.task)
+        capture, exam = self._scored.capture(name), plan.exam(name)
+        key, fitted = self._scored.prepare(capture, stages)
+        inputs = (self._weights.key, plan.settings.method, key)
+        answer = stages.run("method", inputs, lambda: self._trained.fit(self._scored.scan(capture, fitted)).arrays())
+        model = plan.method.load(answer.load(), self._task)
         write_arrays(scene_folder(folder, name) / "model.npz", model.arrays())
 
         fingerprints = {"capture": capture.fingerprint(), "truth": exam.fingerprint}
@@ -94,3 +101,33 @@ class SupervisedRunner:
         score = exam.sit(subject, (answer.key, fingerprints["capture"]), stages, folder, pictures)
         facts = {"views": len(capture.views), "dropped_views": capture.dropped_views, **model.facts}
         return Outcome(score, SceneDetails(facts=facts, fingerprints=fingerprints, stages=stages.costs))
+
+    @cached_property
+    def _task(self) -> Task:
+        classes = self.plan.exam(self.names[0]).questions
+        assert classes
+        return Task(task_kind(self.plan.protocol), classes.class_names, classes.stuff)
+
+    @cached_property
+    def _train(self) -> Scans:
+        return self._scans(self.plan.open_split("train") if len(self.plan.method.scans_used(1)) else None)
+
+    @cached_property
+    def _train_names(self) -> list[str]:
+        return self._train.dataset.scene_names() if self._train.dataset else []
+
+    @cached_property
+    def _used_names(self) -> list[str]:
+        return [self._train_names[index] for index in self.plan.method.scans_used(len(self._train_names))]
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        """The truth's fingerprints, of just the scans that the method will read."""
+        labels = {}
+        for name in track(self._used_names, "Checking training scans"):
+            self._train.capture(name)
+            truth = self._train.dataset.point_truth(name)
+            if self._task.kind == "instance" and truth.instances is None:
+                raise InputError(f"{name} has classes but no instances to train on. Add its instance labels.")
+            labels[name] = digest(truth)
+        return labels

@@ -11,6 +11,8 @@ import torch
 from bench.errors import InputError
 from bench.progress import note, showing_progress
 from bench.runs.devices import choose_device
+from bench.runs.record import Record
+from bench.runs.spread.choose import choose_executor
 from bench.store.files import make_folder, user_path
 from bench.studies.archive import load_records
 from bench.studies.arms import Conditions
@@ -52,22 +54,36 @@ class Ablation:
         self.schedule.add(self.studies, seeds, only)
 
     def run(
-        self, *, device: str = "auto", jobs: int = 1, pictures: bool = True, progress: bool = False
+        self,
+        *,
+        device: str = "auto",
+        jobs: int | None = None,
+        slurm: Mapping[str, object] | None = None,
+        pictures: bool = True,
+        progress: bool = False,
     ) -> list[Results]:
         """Each study's results on this data, with whatever else is on record for it."""
-        if jobs < 1:
-            raise InputError(f"{jobs} jobs would run nothing. Give --jobs 1 or more.")
-        make_folder(self.out, "Choose another folder with --out.")
-        answers, batches = self.schedule.jobs, self.schedule.batches()
+        answers, left = self.schedule.jobs, [job for batch in self.schedule.batches() for job in batch]
+
+        def keep(job: Job, record: Record) -> None:
+            answers[job] = record
+            self._known.append(record)
+            done = sum(answers[job] is not None for job in left)
+            outcome = f"FAILED with {next(iter(record.failed.values()))}" if record.failed else "done"
+            note(f"[{done}/{len(left)}] {job.name}, seed {job.seed}: {outcome}")
+
         with showing_progress(progress):
-            worker = Worker(self.out, self._scenes, choose_device(device).type, pictures, jobs)
-            for done, (job, record) in enumerate(worker.carry_out(batches), 1):
-                answers[job] = record
-                self._known.append(record)
-                outcome = f"FAILED with {next(iter(record.failed.values()))}" if record.failed else "done"
-                note(f"[{done}/{sum(map(len, batches))}] {job.name}, seed {job.seed}: {outcome}")
+            executor = choose_executor(jobs, slurm, device)
+            own_device = choose_device(device if slurm is None else "cpu")
+            make_folder(self.out, "Choose another folder with --out.")
+            worker = Worker(self.out, self._scenes, pictures)
+            if executor:
+                worker.spread(left, executor, repr(list(answers)), keep)
+            else:
+                for job in left:
+                    keep(job, worker.run(job, own_device.type))
             if pictures:
-                self._add_extras(choose_device(device))
+                self._add_extras(own_device)
         library, ours = Library(self._known), {id(record) for record in answers.values()}
         found = [one for study, conditions in self.studies for one in library.results(study, conditions, self._seeds)]
         return [one for one in found if ours & set(map(id, one.group))]

@@ -1,15 +1,17 @@
 """Carrying out a schedule. A run that fails leaves a record that says so, and the others go on."""
 
-import traceback
-from collections.abc import Iterator, Sequence
-from concurrent.futures import as_completed
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.progress import note
+from bench.runs.failure import Failure
 from bench.runs.record import Record
-from bench.runs.run import run
-from bench.studies.executor import make_executor
+from bench.runs.request import Request
+from bench.runs.run import carry_out
+from bench.runs.spread.executor import Executor
+from bench.runs.spread.waves import spread
+from bench.store.cache import Cache
 from bench.studies.schedule import Job
 
 
@@ -17,60 +19,39 @@ from bench.studies.schedule import Job
 class Worker:
     out: Path
     scenes: Sequence[str] | str
-    device: str
     pictures: bool
     """For the first seed."""
-    jobs: int
 
-    def carry_out(self, batches: Sequence[list[Job]]) -> Iterator[tuple[Job, Record]]:
-        if self.jobs == 1:
-            yield from ((job, self.run(job)) for batch in batches for job in batch)
-            return
-        executor = make_executor(self.jobs)
-        try:
-            futures = {executor.submit(self.run_batch, batch): batch for batch in batches}
-            for future in as_completed(futures):
-                batch, error = futures[future], future.exception()
-                records = [self._failure(job, error) for job in batch] if error else future.result()
-                yield from zip(batch, records, strict=True)
-        finally:
-            executor.shutdown(cancel_futures=True)
-
-    def run_batch(self, batch: list[Job]) -> list[Record]:
-        return [self.run(job) for job in batch]
-
-    def run(self, job: Job) -> Record:
-        arm = job.arm
+    def run(self, job: Job, device: str) -> Record:
+        """In this process."""
         note(f"{job.name}, seed {job.seed}")
+        request = self._request(job)
         try:
-            record = run(
-                arm.method,
-                arm.dataset,
-                data=job.data,
-                scenes=self.scenes,
-                protocol=arm.protocol,
-                preset=arm.preset,
-                scale=arm.scale,
-                settings=arm.settings,
-                seed=job.seed,
-                device=self.device,
-                out=self.out,
-                pictures=self.pictures and job.seed == 0,
-            )
+            return carry_out(request.plan(), request.scenes, device, self.out, Cache(), request.pictures)
         except Exception as error:
             return self._failure(job, error)
-        record.environment["jobs"] = self.jobs
-        record.save()
-        return record
 
-    def _failure(self, job: Job, error: BaseException) -> Record:
-        arm, plan = job.arm, job.plan()
+    def spread(
+        self, jobs: Sequence[Job], executor: Executor, identity: str, keep: Callable[[Job, Record], None]
+    ) -> None:
+        def on_done(index: int, result: Record | Exception) -> None:
+            keep(jobs[index], result if isinstance(result, Record) else self._failure(jobs[index], result))
+
+        spread([self._request(job) for job in jobs], executor, self.out, identity, on_done)
+
+    def _request(self, job: Job) -> Request:
+        arm = job.arm
+        names = arm.method, arm.dataset, job.data, arm.protocol, arm.preset, arm.scale
+        return Request(*names, arm.settings, job.seed, self.scenes, self.pictures and job.seed == 0)
+
+    def _failure(self, job: Job, error: Exception) -> Record:
+        arm, plan, failure = job.arm, job.plan(), Failure.of(error)
         record = Record(
             method=arm.name,
             dataset=arm.dataset,
             protocol=arm.protocol,
             scale=plan.scale,
-            failed=dict.fromkeys(job.scenes, f"{type(error).__name__}: {error}"),
+            failed=dict.fromkeys(job.scenes, str(failure)),
             preset=arm.preset,
             seed=job.seed,
             protocol_version=plan.protocol.version,
@@ -78,7 +59,6 @@ class Worker:
             config={**arm.defaults, **arm.settings},
             changed=plan.changed,
         )
-        folder = record.make_folder(self.out)
-        (folder / "error.txt").write_text("".join(traceback.format_exception(error)), encoding="utf-8")
+        failure.save(record.make_folder(self.out) / "error.txt")
         record.save()
         return record

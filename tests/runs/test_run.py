@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -191,22 +193,49 @@ def test_labels_are_found_in_another_case_or_unicode_form(on_disk, tmp_path):
     assert list(on_disk().scenes) == ["caf\u00e9"]
 
 
-def test_a_failed_scene_spares_the_others_and_voids_the_total(synthetic, monkeypatch):
-    faults = iter([MemoryError("too large")])
-    load = TreeGaussian.load
+def fail(monkeypatch, *faults):
+    """In the first scenes, after their fits."""
+    faults, load = iter(faults), TreeGaussian.load
 
-    def fail_once(self, arrays):
+    def load_or_fail(self, arrays):
         for fault in faults:
             raise fault
         return load(self, arrays)
 
-    monkeypatch.setattr(TreeGaussian, "load", fail_once)
+    monkeypatch.setattr(TreeGaussian, "load", load_or_fail)
+
+
+@pytest.mark.parametrize("kind", [MemoryError, bench.InputError])
+def test_a_failed_scene_spares_the_others_and_voids_the_total(synthetic, monkeypatch, kind):
+    fail(monkeypatch, kind("too large"))
     record = synthetic({"data.scenes": 2})
-    assert (record.failed, list(record.scenes), record.metrics) == (
-        {"scene0": "MemoryError: too large"},
-        ["scene1"],
-        {},
-    )
+    assert record.failed == {"scene0": f"{kind.__name__}: too large"}
+    assert (list(record.scenes), record.metrics) == (["scene1"], {})
+    assert "load_or_fail" in (record.folder / "scene0.error.txt").read_text()
+
+
+def test_bad_input_that_stops_every_scene_alike_is_the_runs_fault(synthetic, monkeypatch, tmp_path):
+    fail(monkeypatch, *map(bench.InputError, ("The model is damaged.", "The model is damaged.", "One.", "Another.")))
+    with pytest.raises(bench.InputError, match="The model is damaged"):
+        synthetic({"data.scenes": 2})
+    assert not any(tmp_path.iterdir())
+    assert list(synthetic({"data.scenes": 2}).failed) == ["scene0", "scene1"]
+
+
+def test_a_disk_that_is_full_for_one_scene_and_its_traceback_loses_no_work(synthetic, monkeypatch):
+    whole, replace = synthetic({"data.scenes": 2}), Path.replace
+
+    def replace_if_room(self, target):
+        if "scene0" in str(target):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace_if_room)
+        record = bench.load_record(synthetic({"data.scenes": 2}).folder)
+    assert ("space" in record.failed["scene0"], list(record.scenes)) == (True, ["scene1"])
+    again = synthetic({"data.scenes": 2})
+    assert (recomputed(again), again.metrics) == (set(), whole.metrics)
 
 
 @pytest.mark.parametrize(

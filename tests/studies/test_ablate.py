@@ -1,8 +1,5 @@
-import os
 import re
-import signal
 import sys
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,14 +15,15 @@ from bench.methods.lift.method import Lift
 from bench.reports.montage import montages
 from bench.reports.plots import study_plots
 from bench.runs.catalog import DATASETS
+from bench.runs.run import carry_out
 from bench.store.cache import read_arrays
 from bench.store.digest import digest
 from bench.studies import work
 from bench.studies.arms import Conditions, arms_of
-from bench.studies.executor import make_executor
 from bench.studies.figures import figure, keys_of
 from bench.studies.study import load_study, shipped_studies
 from tests.methods.gcept.test_gcept import PTV3, SPUNET
+from tests.runs.spread.helpers import InProcess, essence
 
 TINY = {"data.size": "tiny", "priors": "oracle", "geometry.steps": 30}
 OWN = """method = "lift"
@@ -94,14 +92,14 @@ def test_a_dry_run_says_what_is_cached_and_writes_nothing(ablation, command, tmp
 
 
 def test_a_failure_stops_nothing_stays_visible_and_is_tried_again(ablation, command, monkeypatch):
-    def run(method, dataset, **options):
-        if options["settings"].get("method.rank"):
+    def run(plan, *arguments):
+        if "method.rank" in plan.changed:
             raise MemoryError("no room")
-        return bench.run(method, dataset, **options)
+        return carry_out(plan, *arguments)
 
     options = ("own.toml", "--seeds", 1, "--only", "alone", "--no-pictures", "--format", "md")
     with monkeypatch.context() as patch:
-        patch.setattr(work, "run", run)
+        patch.setattr(work, "carry_out", run)
         status, printed, _ = command("ablate", *options)
     assert (status, "| low rank† | failed | failed |" in printed, "MemoryError: no room" in printed) == (1, True, True)
     assert command("table", "own.toml", "--format", "md", settings={})[:2] == (0, printed)
@@ -116,6 +114,7 @@ def test_a_failure_stops_nothing_stays_visible_and_is_tried_again(ablation, comm
         (["csd", "--only", "ful"], "Did you mean 'full'"),
         (["csd", "--set", "method.cds=false"], "Did you mean 'method.csd'"),
         (["csd", "--seeds", 0], "--seeds 1 or more"),
+        (["csd", "--jobs", 0], "--jobs 1 or more"),
         (["csd", "--scene", "kitchen"], "Unknown scene"),
         (["scans", "--dataset", "synthetic"], "scans, Lift: 'synthetic' lacks the truth"),
     ],
@@ -125,18 +124,22 @@ def test_bad_input_is_refused_before_any_work(command, tmp_path, arguments, mess
     assert (status, message in error, (tmp_path / "runs").exists()) == (2, True, False)
 
 
-def test_a_killed_worker_loses_only_its_own_task():
-    with make_executor(2) as executor:
-        killed = executor.submit(signal.raise_signal, signal.SIGKILL)
-        others = [executor.submit(os.getpid) for _ in range(6)]
-    assert isinstance(killed.exception(), BrokenProcessPool)
-    workers = {future.result() for future in others}
-    assert (len(workers) <= 2, os.getpid() in workers) == (True, False)
+def test_jobs_share_inputs_and_fits_and_give_the_serial_records(ablation, tmp_path, monkeypatch):
+    def records(folder):
+        monkeypatch.setenv("BENCH_CACHE", str(tmp_path / folder / "cache"))
+        study = bench.Ablation(tmp_path / "own.toml", settings=TINY, seeds=1, out=tmp_path / folder / "runs")
+        return [essence(record) for record in study.run(pictures=False)[0].records]
+
+    serial, executor = records("serial"), InProcess()
+    monkeypatch.setattr("bench.studies.ablate.choose_executor", lambda *_: executor)
+    assert records("spread") == serial
+    assert executor.done == [["scene0: priors"], ["scene0: geometry"], ["scene0"] * 2, ["scene0"] * 2]
 
 
 @pytest.mark.slow
-def test_processes_give_the_records_that_one_gives(ablation, tmp_path):
+def test_processes_give_the_records_that_one_gives(ablation, tmp_path, monkeypatch):
     (results,) = ablation(seeds=1).run(jobs=2, pictures=False)
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "empty"))
     alone = bench.run("lift", "synthetic", settings=TINY, out=tmp_path / "alone", pictures=False)
     assert results.cells["plain", "alone"][0].metrics == alone.metrics
     assert [record.environment["jobs"] for record in bench.load_records(tmp_path / "runs")] == [2] * 4
