@@ -1,6 +1,5 @@
 """Large files that many runs in one folder have in common, written once."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,10 +14,10 @@ def write_once(path: Path, out: Path | None, content: object, write: Callable[[P
         write(path)
         return
     original = out / _FOLDER / f"{digest(content)}{path.suffix}"
-    if not original.is_file():
-        write(original)
-        original.chmod(0o444)  # An edit in place would reach every run.
     try:
+        if not original.is_file():
+            write(original)
+            original.chmod(0o444)  # An edit in place would reach every run.
         path.hardlink_to(original)
-    except OSError:  # Some file systems have no links.
-        shutil.copyfile(original, path)
+    except OSError:  # Some file systems have no links, and the shared folder may be another user's.
+        write(path)

@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from bench.store.cache import Arrays
 from bench.store.files import atomic_write
+from bench.store.npz import Arrays
+from bench.store.space import needing_room
 
 
 def bundle(work: Callable[[Path], Any]) -> Arrays:
     """Give `work` an empty folder, and pack what it writes there with what it returns."""
-    with TemporaryDirectory() as temporary:
+    with (
+        TemporaryDirectory(prefix="splatbench-") as temporary,
+        needing_room(Path(temporary), "Make room there, or set TMPDIR"),
+    ):
         result = work(Path(temporary))
         files = sorted(path for path in Path(temporary).rglob("*") if path.is_file())
         index = {"result": result, "files": [path.relative_to(temporary).as_posix() for path in files]}

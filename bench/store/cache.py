@@ -2,40 +2,29 @@
 
 import json
 import os
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 import numpy as np
-from filelock import FileLock
-from platformdirs import user_cache_path
+from filelock import FileLock, Timeout
 
+from bench.errors import InputError
+from bench.progress import note
+from bench.store.claims import Claim
 from bench.store.cost import Cost, measure
 from bench.store.digest import digest
-from bench.store.files import atomic_write, make_folder, user_path
+from bench.store.files import make_folder
+from bench.store.layout import COST, TRAINING, WORKSPACES, cache_folder, lock_of
+from bench.store.npz import Arrays, read_arrays, write_arrays
+from bench.store.seals import is_whole
+from bench.store.space import NO_ROOM, needing_room
 
-Arrays = Mapping[str, np.ndarray]
-
-_COST = "cost.json"
-
-
-def write_arrays(path: Path, arrays: Arrays, texts: Mapping[str, str] | None = None) -> None:
-    """An npz file, lightly compressed, in which nothing is ever pickled."""
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-        for name, text in (texts or {}).items():
-            archive.writestr(name, text)
-
-
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with np.load(path) as archive:
-        return {name: archive[name] for name in archive.files if name != _COST}
+_QUIET_WAIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -46,26 +35,68 @@ class Entry:
     cost: Cost
 
     def load(self) -> dict[str, np.ndarray]:
-        return read_arrays(self.path)
+        try:
+            return read_arrays(self.path)
+        except FileNotFoundError:
+            raise OSError(f"{self.path} was deleted from the cache during the run. Run the command again.") from None
 
 
 class Cache:
+    """While this object lives, pruning spares the entries that it has given out."""
+
     def __init__(self, root: Path | None = None) -> None:
-        self.root = root or user_path(os.environ.get("BENCH_CACHE") or user_cache_path("splatbench"))
-        make_folder(self.root, "Set BENCH_CACHE to another folder.")
+        self.root = root or cache_folder()
+        if not os.path.isdir(self.root):  # noqa: PTH112 (it never raises)
+            make_folder(self.root, "Set BENCH_CACHE to another folder.")
 
     def entry(self, stage: str, inputs: object, compute: Callable[[], Arrays]) -> Entry:
         """The result of `compute`, which must depend on `inputs` alone. They include the stage's version."""
-        key = digest(stage, inputs)
-        path = self.root / stage / f"{key}.npz"
-        path.parent.mkdir(exist_ok=True)
-        # A second run that needs the same entry waits for the first, then reuses its work.
-        with FileLock(path.with_suffix(".lock")):
-            if cost := _cost_if_intact(path):
-                return Entry(key, path, replace(cost, cached=True))
+        path = self.root / stage / f"{digest(stage, inputs)}.npz"
+        with ExitStack() as held:
+            try:
+                with self._writing(path):
+                    held.enter_context(_locked(path))
+                    self._claim.add(path)
+                    if stage == TRAINING:
+                        self._mark(self.workspace(inputs), path)
+            except (InputError, OSError):
+                # A cache that is read-only, full or another user's still serves what it has.
+                if found := _reused(path):
+                    return found
+                raise
+            if found := _reused(path):
+                return found
             arrays, cost = measure(compute)
-            write_arrays(path, arrays, {_COST: json.dumps(asdict(cost))})
-        return Entry(key, path, cost)
+            with self._writing(path):
+                write_arrays(path, arrays, {COST: json.dumps(asdict(cost))})
+            with ZipFile(path) as archive:
+                return Entry(_content_key(path, archive), path, cost)
+
+    def workspace(self, inputs: object) -> Path:
+        """Where the `training` entry of these inputs keeps its checkpoints and logs."""
+        return self.root / WORKSPACES / digest(inputs)
+
+    @cached_property
+    def _claim(self) -> Claim:
+        return Claim(self.root)
+
+    @staticmethod
+    def _mark(workspace: Path, entry: Path) -> None:
+        workspace.parent.mkdir(exist_ok=True)
+        workspace.with_suffix(f".for-{entry.stem}").touch()
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            with needing_room(self.root, "Make room, as with `bench cache prune --max-size`, or set BENCH_CACHE"):
+                yield
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                raise
+            raise InputError(
+                f"The cache lacks a result, and cannot write to {error.filename or path} ({error.strerror}). "
+                "Set BENCH_CACHE to a folder of your own, or ask its owner for the right to write there."
+            ) from None
 
 
 @contextmanager
@@ -77,9 +108,37 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def _cost_if_intact(path: Path) -> Cost | None:
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """A second run that needs the same entry waits for the first, then reuses its work."""
+    lock = FileLock(lock_of(path))
     try:
-        with zipfile.ZipFile(path) as archive:
-            return None if archive.testzip() else Cost(**json.loads(archive.read(_COST)))
-    except (OSError, EOFError, KeyError, zipfile.BadZipFile, zlib.error):
-        return None
+        lock.acquire(_QUIET_WAIT_SECONDS)
+    except Timeout:
+        note(f"Waiting for another run, which is making the same {path.parent.name}")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _reused(path: Path) -> Entry | None:
+    """None if it is absent or damaged."""
+    with suppress(OSError):
+        os.utime(path)  # Its last use.
+    # Damage fails in whichever of zipfile's parsers and decompressors meets it first.
+    with suppress(Exception), path.open("rb") as file, ZipFile(file) as archive:
+        if is_whole(file, archive):
+            cost = Cost(**json.loads(archive.read(COST)))
+            return Entry(_content_key(path, archive), path, replace(cost, cached=True))
+    return None
+
+
+def _content_key(path: Path, archive: ZipFile) -> str:
+    """Made again, on a GPU or another CPU, an entry may differ, and what was built on the first would not fit it.
+
+    What was built on an entry without a seal is keyed by its name alone.
+    """
+    checksums = [(member.filename, member.CRC) for member in archive.infolist() if member.filename != COST]
+    return digest(path.stem, checksums) if archive.comment else path.stem

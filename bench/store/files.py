@@ -11,21 +11,24 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from bench.errors import InputError
+from bench.store.space import needing_room
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # Its name tells whose it is if the process is killed, and is never too long for a file system.
+    partial = path.with_name(f".{path.stem[:32]}.{uuid.uuid4().hex}.partial")
+    with needing_room(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def user_path(path: Path | str) -> Path:
