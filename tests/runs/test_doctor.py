@@ -5,7 +5,8 @@ import torch
 from typer.testing import CliRunner
 
 from bench.cli.main import app
-from bench.runs.doctor import kernels
+from bench.errors import install_command
+from bench.runs.doctor import kernels, machine
 from bench.runs.doctor.methods import method_trials
 
 CPU = torch.device("cpu")
@@ -17,6 +18,18 @@ def test_doctor_describes_the_machine():
     assert result.exit_code == 0
     assert all(text in result.output for text in ("cores", torch.__version__.split("+")[0], "sam-vit-base", "MB free"))
     assert ("CUDA was not checked" in result.output) != torch.cuda.is_available()
+
+
+def test_doctor_reports_what_is_missing_or_unusable_and_makes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "installed_version", lambda package: None)
+    monkeypatch.setattr(machine, "downloaded", lambda model: "dinov2" in model)
+    monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "folder" / "cache"))
+    report = machine.describe_machine()
+    assert report["back ends"]["viser"] == f"missing; run: {install_command('view')}"
+    assert [model for model, line in report["models"].items() if "downloaded" in line] == ["facebook/dinov2-small"]
+    assert report["disk"]["cache"].endswith("MB free")
+    (tmp_path / "folder").touch(exist_ok=False)
+    assert machine.describe_machine()["disk"]["cache"].endswith("cannot be written to")
 
 
 def test_a_device_with_a_wrong_rasteriser_fails_on_that_alone(monkeypatch):

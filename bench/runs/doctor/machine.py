@@ -2,17 +2,22 @@
 
 import os
 import shutil
+from pathlib import Path
+from tempfile import gettempdir
 
 import psutil
 import torch
+from huggingface_hub.constants import HF_HUB_CACHE
 
+from bench.errors import install_command
+from bench.methods.legaussians.config import DinoConfig
 from bench.priors.config import EMBEDDING_PRESETS, MASK_PRESETS
 from bench.priors.weights import downloaded, inference_dtype
 from bench.runs.record import installed_version
-from bench.store.cache import Cache
-from bench.store.space import megabytes
+from bench.store.layout import cache_folder
+from bench.store.space import free_space, megabytes, nearest_existing
 
-_REQUIRED = ("torch", "numba", "transformers")
+_REQUIRED = ("torch", "numba", "transformers", "pycolmap")
 _EXTRA_OF = {
     "gsplat": "cuda",
     "spconv-cu126": "spconv",
@@ -22,6 +27,7 @@ _EXTRA_OF = {
     "submitit": "slurm",
     "datasets": "hub",
 }
+_PROGRAMS = {"nvcc": "gsplat compiles its kernels with it", "sbatch": "Slurm's jobs are submitted with it"}
 
 
 def describe_machine() -> dict[str, dict[str, str]]:
@@ -31,32 +37,46 @@ def describe_machine() -> dict[str, dict[str, str]]:
 
 def _devices() -> dict[str, str]:
     precision = str(inference_dtype(torch.device("cpu"))).removeprefix("torch.")
-    devices = {
-        "cpu": f"{os.cpu_count()} cores, {torch.get_num_threads()} in use; {torch.backends.cpu.get_cpu_capability()}; "
+    cpu = (
+        f"{os.cpu_count()} cores, {torch.get_num_threads()} in use; {torch.backends.cpu.get_cpu_capability()}; "
         f"{megabytes(psutil.virtual_memory().total)}; pretrained models run in {precision}"
-    }
-    for index in range(torch.cuda.device_count()):
-        gpu = torch.cuda.get_device_properties(index)
-        devices[f"cuda:{index}"] = f"{gpu.name}; {megabytes(gpu.total_memory)}"
-    return devices
+    )
+    gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count() * torch.cuda.is_available()))
+    found = {f"cuda:{index}": f"{gpu.name}; {megabytes(gpu.total_memory)}" for index, gpu in enumerate(gpus)}
+    build = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "without CUDA"
+    return {"cpu": cpu, **(found or {"cuda": f"no GPU was found by torch, which is built {build}"})}
 
 
 def _back_ends() -> dict[str, str]:
-    return {name: _version(name) for name in (*_REQUIRED, *_EXTRA_OF)}
+    programs = {name: shutil.which(name) or f"not on the path; {use}" for name, use in _PROGRAMS.items()}
+    return {name: installed_version(name) or _missing(name) for name in (*_REQUIRED, *_EXTRA_OF)} | programs
 
 
-def _version(package: str) -> str:
-    return installed_version(package) or f'missing; in the checkout, run: pip install ".[{_EXTRA_OF[package]}]"'
+def _missing(package: str) -> str:
+    return f"missing; run: {install_command(_EXTRA_OF[package])}" if package in _EXTRA_OF else "missing"
 
 
 def _models() -> dict[str, str]:
-    return {
-        config.model: f"{preset} preset; " + ("downloaded" if downloaded(config.model) else "fetched on first use")
-        for presets in (MASK_PRESETS, EMBEDDING_PRESETS)
+    uses = {
+        config.model: f"{role} of the {preset} preset"
+        for role, presets in (("masks", MASK_PRESETS), ("embeddings", EMBEDDING_PRESETS))
         for preset, config in presets.items()
+    } | {DinoConfig().model: "features for legaussians"}
+    return {
+        name: f"{use}; {'downloaded' if downloaded(name) else 'fetched on first use'}" for name, use in uses.items()
     }
 
 
 def _disk() -> dict[str, str]:
-    root = Cache().root
-    return {"cache": f"{root}; {megabytes(shutil.disk_usage(root).free)} free"}
+    places = {
+        "cache": cache_folder(),
+        "models": Path(HF_HUB_CACHE),
+        "temporary": Path(gettempdir()),
+        "here": Path.cwd(),
+    }
+    return {name: f"{path}; {megabytes(free_space(path))} free{_fault(path)}" for name, path in places.items()}
+
+
+def _fault(folder: Path) -> str:
+    place = nearest_existing(folder)
+    return "" if place.is_dir() and os.access(place, os.W_OK) else "; cannot be written to"
