@@ -16,6 +16,7 @@ from bench.scene.json_files import read_json
 from bench.scene.view import Mask
 
 _MAX_SIDE = 16_384
+_MAX_MASK_PIXELS = 2 * 10**9
 _Side = Annotated[int, Field(gt=0, le=_MAX_SIDE)]
 _Coordinate = Annotated[float, Field(ge=-2 * _MAX_SIDE, le=2 * _MAX_SIDE, allow_inf_nan=False)]
 
@@ -52,6 +53,11 @@ def read_labels(path: Path) -> LabelledFrame:
     queries: dict[str, list[_Polygon]] = defaultdict(list)
     for polygon in labels.objects:
         queries[" ".join(polygon.category.split())].append(polygon)  # A stray space does not make another query.
+    if len(queries) * labels.info.width * labels.info.height > _MAX_MASK_PIXELS:
+        raise InputError(
+            f"{path} has {len(queries)} queries of {labels.info.width}x{labels.info.height} pixels, over the limit of "
+            f"{_MAX_MASK_PIXELS:,} pixels in all. Correct the size under 'info', or label smaller images."
+        )
     masks = {query: _filled(polygons, labels.info) for query, polygons in queries.items()}
     for query, mask in masks.items():
         if not mask.any():
@@ -72,7 +78,7 @@ def _filled(polygons: list[_Polygon], info: _Info) -> Mask:
     mask = np.zeros((info.height, info.width), np.uint8)
     for polygon in polygons:
         cv2.fillPoly(mask, [np.array(polygon.segmentation).astype(np.int32)], 1)
-    return mask.astype(bool)
+    return mask.view(bool)
 
 
 def _kind(path: Path, polygons: list[_Polygon]) -> Scale | None:

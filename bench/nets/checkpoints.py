@@ -1,18 +1,17 @@
 """Weights trained with Pointcept."""
 
-import pickle
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from jaxtyping import Float
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from bench.errors import InputError, abridged, unknown_name
 from bench.nets.config import POINTCEPT_VERSIONS, PointceptVersion
 from bench.nets.ptv3.network import Ptv3
+from bench.store.archives import opened_zip
 
 
 def load_pointcept(path: Path, model: nn.Module, version: str | None) -> None:
@@ -44,7 +43,7 @@ def pointcept_colours(colours: Float[Tensor, "n 3"], version: PointceptVersion) 
 def _read_weights(path: Path) -> dict[str, Tensor]:
     try:
         content = safetensors.torch.load_file(path) if path.suffix.lower() == ".safetensors" else _unpickle(path)
-    except (OSError, EOFError, ValueError, RuntimeError, pickle.UnpicklingError, SafetensorError) as error:
+    except Exception as error:  # A damaged pickle fails in whichever of torch's functions it reaches.
         raise InputError(
             f"{path} cannot be read as plain weights ({type(error).__name__}). "
             "Give a complete Pointcept checkpoint, such as model_best.pth, or a .safetensors file."
@@ -57,7 +56,8 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
 
 def _unpickle(path: Path) -> Any:
     """Checkpoints also hold NumPy scalars and a whole scheduler. Stand-ins take their place, so nothing named runs."""
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    with opened_zip(path):
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
     stand_ins: list = [(_empty_dict if name == "collections.defaultdict" else _Ignored, name) for name in names]
     with torch.serialization.safe_globals(stand_ins):
         return torch.load(path, map_location="cpu", weights_only=True)

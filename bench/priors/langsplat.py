@@ -12,6 +12,7 @@ from bench.priors.pretrained import Embedder
 from bench.scene.view import View
 from bench.store.cache import Arrays, Entry
 from bench.store.digest import file_digest
+from bench.store.npy import map_npy
 
 _VERSION = 1
 _LEVELS = [3, 2, 1]  # LangSplat stores default, subpart, part, whole.
@@ -66,7 +67,8 @@ class LangSplatPriors:
                 "Use language_features/, not the compressed language_features_dim3/."
             )
         camera = view.camera
-        if maps.ndim != 3 or len(maps) != 4 or abs(maps.shape[2] - maps.shape[1] * camera.width / camera.height) > 2:
+        has_four = maps.ndim == 3 and len(maps) == 4 and maps.size
+        if not has_four or abs(maps.shape[2] - maps.shape[1] * camera.width / camera.height) > 2:
             raise InputError(
                 f"{maps_file} has shape {maps.shape}, not four maps of a {camera.width}x{camera.height} image. "
                 "Make the features again from these images."
@@ -78,11 +80,13 @@ class LangSplatPriors:
         if maps.max() >= len(rows):
             raise InputError(f"{maps_file} names mask {maps.max()}, but {rows_file} has {len(rows)}. Make both again.")
         used = np.unique(maps[maps >= 0])
+        if not np.isfinite(rows[used]).all():
+            raise InputError(f"{rows_file} has NaN or infinite features. Make it again.")
         return Masks.from_labels(np.where(maps < 0, -1, np.searchsorted(used, maps)), len(used)), rows[used]
 
 
 def _opened(path: Path) -> np.ndarray:
     try:
-        return np.load(path, mmap_mode="r")
-    except (ValueError, EOFError) as error:
+        return map_npy(path)
+    except (OSError, ValueError) as error:
         raise InputError(f"{path} is not a whole NumPy array ({error}). Copy or make it again.") from None

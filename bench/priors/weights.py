@@ -1,16 +1,18 @@
 """Finding pretrained weights, and the precision to run them in."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
-from zipfile import ZipFile
 
 from bench.errors import InputError
 from bench.progress import note
+from bench.store.archives import opened_zip
 from bench.store.digest import digest, file_digest
 from bench.store.files import user_path
 
@@ -34,9 +36,24 @@ def locate(name: str) -> Weights:
     weights = _find(name)
     for file in weights.path.glob("*.safetensors") if weights.path.is_dir() else [weights.path]:
         # Opening either kind of file compares its index with its length, so a truncated one fails here, at once.
-        with loading(file, "a model"), safe_open(file, "numpy") if file.suffix == ".safetensors" else ZipFile(file):
+        with loading(file, "a model"), safe_open(file, "numpy") if file.suffix == ".safetensors" else opened_zip(file):
             pass
+    for file in weights.path.glob("*config*.json"):
+        with loading(file, "a model's settings"):
+            json.loads(file.read_bytes(), object_hook=partial(_refuse_own_code, file))
     return weights
+
+
+def _refuse_own_code(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """transformers offers to run what `auto_map` names, and OpenCLIP hands it `trust_remote_code` from the file."""
+    for key, value in settings.items():
+        names_a_kernel = "_implementation" in key and "/" in str(value)
+        if names_a_kernel or (key in ("auto_map", "trust_remote_code") and value):
+            raise InputError(
+                f"{file} asks through '{key}' for code of its own to be run, which is never done. "
+                "Choose a model that transformers or OpenCLIP itself implements; if this is one, delete that key."
+            )
+    return settings
 
 
 def _find(name: str) -> Weights:

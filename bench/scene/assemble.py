@@ -1,7 +1,9 @@
 """What every reader of posed image files does last."""
 
+import os
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 
 from natsort import natsorted
@@ -25,6 +27,13 @@ def assemble_views(source: Path, images: Path, shots: Iterable[tuple[Camera, Pho
         )
     check_images((photo.path, (camera.width, camera.height)) for camera, photo in shots)
     return views
+
+
+def find_image(folder: Path, name: str, extensions: Sequence[str] = ()) -> Path:
+    """As named, or with one of `extensions`. Copies to and from macOS change the Unicode form of names."""
+    spellings = [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    candidates = (Path(f"{folder / spelling}{ending}") for spelling in spellings for ending in ("", *extensions))
+    return next(filter(os.path.isfile, candidates), folder / name)
 
 
 def _name(path: PurePath, images: Path) -> str:

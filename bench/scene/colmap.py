@@ -11,7 +11,7 @@ from jaxtyping import Float
 from natsort import natsorted
 
 from bench.errors import InputError
-from bench.scene.assemble import assemble_views
+from bench.scene.assemble import assemble_views, find_image
 from bench.scene.camera import Camera
 from bench.scene.capture import Capture
 from bench.scene.colmap_files import load_model
@@ -33,7 +33,7 @@ def read_colmap(folder: Path, cameras: Path, images: str = "images", stride: int
             raise InputError(f"The pose of {name} in {cameras.with_stem('images')} is damaged. Export the model again.")
         (fx, _, cx), (_, fy, cy), _ = image.camera.calibration_matrix().tolist()
         camera = Camera(image.camera.width, image.camera.height, fx, fy, cx, cy, pose)
-        shots.append((camera, PhotoFile(folder / images / name, lens)))
+        shots.append((camera, PhotoFile(find_image(folder / images, name), lens)))
     views = assemble_views(cameras.with_stem("images"), folder / images, shots)
     return Capture(folder.resolve().name, views, _points(cameras.with_stem("points3D"), model))
 

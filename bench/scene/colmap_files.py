@@ -18,7 +18,8 @@ from bench.errors import InputError
 
 _NONE = bytes(8)
 """The count of an empty list."""
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# No number matches in two ways, or refusing a line would take time exponential in its length.
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 
 
 def load_model(cameras: Path) -> pycolmap.Reconstruction:
@@ -46,6 +47,8 @@ def _checked_copy(path: Path, copy: Callable[[Path], bytes]) -> bytes:
         return copy(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Copy the whole COLMAP model again.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or export the model again.") from error
     except ValueError as error:
         raise InputError(f"{path} is truncated or damaged: {error}. Copy or export the model again.") from error
 
@@ -118,7 +121,7 @@ def _text_records(part: str, text: str) -> Iterator[str]:
         "images": ("IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME", rf"(\d+(?: {_NUMBER}){{7}} \d+) (.+)"),
         "points3D": ("POINT3D_ID X Y Z R G B ERROR TRACK", rf"(\d+(?: {_NUMBER}){{3}}(?: \d+){{3}}) \S+.*"),
     }[part]
-    record = re.compile(pattern.replace(" ", r"\s+"))
+    record = re.compile(pattern.replace(" ", r"\s+"), re.ASCII)
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
         if not line or line.startswith("#") or (part == "images" and _lists_keypoints(line)):
             continue
@@ -128,6 +131,8 @@ def _text_records(part: str, text: str) -> Iterator[str]:
         if part == "images":
             values.append(quote(match[2]) + "\n")  # The empty line that follows is its keypoints.
         elif part == "points3D":
+            if max(map(int, values[4:])) > 255:
+                raise ValueError(f"line {number} has a colour over 255")
             values.append("0")  # The reprojection error, which may be NaN.
         elif values[1] not in _camera_models() or len(values) != 4 + _parameter_count(values[1]):
             raise ValueError(f"line {number} has no known camera model: {values[1]} with {len(values) - 4} parameters")

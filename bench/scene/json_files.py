@@ -22,5 +22,7 @@ def read_json(path: Path, schema: type[Schema], kind: str) -> Schema:
         where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"]).lstrip(".")
         cause = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
         raise InputError(f"{path} is not {kind}. Correct {where or 'its top level'}: {cause}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or copy it again.") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is truncated or not valid JSON ({error}). Correct it, or copy it again.") from error

@@ -1,7 +1,9 @@
 """PLY files."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -12,15 +14,22 @@ from bench.scene.points import PointCloud
 
 _COLOURS = ("red", "green", "blue")
 _GREY = 128
+_MAX_HEADER = 200_000  # bytes
 
 
 def read_ply(path: Path, triangles: bool = False) -> PlyData:
     """A file that has a `vertex` element. Promising that all faces are `triangles` makes a mesh far quicker to read."""
     try:
-        _check_counts(path)
-        ply = PlyData.read(path, known_list_len={"face": {"vertex_indices": 3}} if triangles else {})
+        header = _checked_header(path)
+        lengths = {"face": {"vertex_indices": 3}} if triangles else {}
+        ply = _read_text(path) if header.text else PlyData.read(path, known_list_len=lengths)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not a PLY file (it has letters outside ASCII, perhaps in a comment). "
+            "Export it again without them."
+        ) from error
     except (PlyParseError, ValueError, OverflowError) as error:
         raise InputError(
             f"{path} is truncated, damaged or not a PLY file ({error}). Copy or export it again."
@@ -71,10 +80,29 @@ def _colours(vertices: PlyElement) -> UInt8[np.ndarray, "vertices 3"]:
     return colours.clip(0, 255).astype(np.uint8)
 
 
-def _check_counts(path: Path) -> None:
+def _checked_header(path: Path) -> PlyData:
     """plyfile allocates what the header promises, and has no public way to read the header alone."""
     with path.open("rb") as file:
-        header = PlyData._parse_header(file)
+        start = file.read(_MAX_HEADER).decode("ascii", "ignore")
+    header = PlyData._parse_header(io.StringIO("".join(_tidied(start.splitlines()))))
+    room = path.stat().st_size
     for element in header.elements:
-        if not 0 <= element.count * max(1, len(element.properties)) <= path.stat().st_size:
+        room -= element.count * max(1, len(element.properties))
+        if element.count < 0 or room < 0:
             raise ValueError(f"its header promises {element.count} of '{element.name}', which the file cannot hold")
+    return header
+
+
+def _read_text(path: Path) -> PlyData:
+    with path.open(encoding="utf-8-sig") as file, TemporaryFile("w+", encoding="utf-8") as copy:
+        copy.writelines(_tidied(file))
+        copy.seek(0)
+        ply = PlyData.read(copy)
+        if copy.read(1):
+            raise ValueError("it has more rows than its header counts")
+    return ply
+
+
+def _tidied(lines: Iterable[str]) -> Iterator[str]:
+    """Without what plyfile stumbles on: comments in any alphabet, blank lines and spaces around a line."""
+    return (f"{line}\n" for line in map(str.strip, lines) if line and not line.startswith(("comment", "obj_info")))

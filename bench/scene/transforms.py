@@ -7,10 +7,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 from jaxtyping import Float
-from pydantic import BaseModel, Field, FiniteFloat, PositiveInt
+from pydantic import BaseModel, Field, FiniteFloat
 
 from bench.errors import InputError
-from bench.scene.assemble import assemble_views
+from bench.scene.assemble import assemble_views, find_image
 from bench.scene.camera import Camera
 from bench.scene.capture import Capture
 from bench.scene.json_files import read_json
@@ -23,6 +23,7 @@ from bench.scene.poses import rigid_inverse
 _EXTENSIONS = (".png", ".jpg", ".jpeg", ".PNG", ".JPG", ".JPEG")
 _OPENGL_TO_OPENCV = np.array([1.0, -1.0, -1.0, 1.0])
 
+_Side = Annotated[int, Field(gt=0, lt=2**31)]
 _Focal = Annotated[FiniteFloat, Field(gt=0)]
 _Angle = Annotated[FiniteFloat, Field(gt=0, lt=math.pi)]
 # JavaScript writes NaN and infinity as null.
@@ -32,8 +33,8 @@ _Row = Annotated[list[float | None], Field(min_length=4, max_length=4)]
 class _Intrinsics(BaseModel):
     """Given for the whole file, for one frame, or both; the frame's win."""
 
-    w: PositiveInt | None = None
-    h: PositiveInt | None = None
+    w: _Side | None = None
+    h: _Side | None = None
     fl_x: _Focal | None = None
     fl_y: _Focal | None = None
     camera_angle_x: _Angle | None = None
@@ -76,25 +77,17 @@ def read_transforms(path: Path, points: PointCloud | None = None) -> Capture:
     images = Path(os.path.commonpath([photo.path.parent for _, photo in shots] or [path.parent]))
     views = assemble_views(path, images, shots)
     if points is None:
-        points = read_points(_beside(path, file.ply_file_path)) if file.ply_file_path else PointCloud.empty()
+        ply = file.ply_file_path
+        points = read_points(path.parent.absolute() / ply.replace("\\", "/")) if ply else PointCloud.empty()
     return Capture(path.parent.resolve().name, views, points, dropped_views=len(file.frames) - len(tracked))
-
-
-def _beside(path: Path, relative: str) -> Path:
-    return path.parent.absolute() / relative.replace("\\", "/")
-
-
-def _image_path(path: Path, frame: _Frame) -> Path:
-    stated = _beside(path, frame.file_path)
-    candidates = (Path(f"{stated}{extension}") for extension in ("", *_EXTENSIONS))
-    return next(filter(os.path.isfile, candidates), stated)
 
 
 def _shot(path: Path, file: _Transforms, frame: _Frame) -> tuple[Camera, PhotoFile]:
     where = f"Frame '{frame.file_path}' of {path}"
-    image = _image_path(path, frame)
+    image = find_image(path.parent.absolute(), frame.file_path.replace("\\", "/"), _EXTENSIONS)
     given = file.model_copy(update={key: getattr(frame, key) for key in frame.model_fields_set})
     width, height = (given.w, given.h) if given.w and given.h else image_size(image)
+    width, height = given.w or width, given.h or height
     fx, fy = _focal_lengths(frame, width, height)
     shared_fx, shared_fy = _focal_lengths(file, width, height)
     fx, fy = fx or shared_fx or fy or shared_fy, fy or shared_fy or fx or shared_fx

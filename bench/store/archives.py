@@ -1,27 +1,44 @@
-"""Unpacking a zip file that may be damaged or hostile, and moving the result into place."""
+"""Reading and unpacking zip files that may be damaged or hostile, and moving the result into place."""
 
-import lzma
 import os
 import shutil
 import stat
 import zlib
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PureWindowsPath
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from bench.errors import InputError, abridged
 from bench.progress import track
-from bench.store.space import megabytes, require_space
+from bench.store.space import MEGABYTE, megabytes, require_space
 
 MAX_ENTRIES = 100_000
+_MAX_RATIO = 100
+_ALLOWANCE = 100 * MEGABYTE
 
 # zipfile reports encryption and unknown compression as RuntimeError, and undecodable names as ValueError.
-_DAMAGE = (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
+_DAMAGE = (BadZipFile, EOFError, RuntimeError, ValueError, zlib.error)
 
 
 class BadArchiveError(InputError):
     """The fault is in the archive, so trying again with the same file cannot help. The message is only the cause."""
+
+
+def expansion_limit(size: int) -> int:
+    """What a compressed file of `size` bytes may become in memory."""
+    return _ALLOWANCE + _MAX_RATIO * size
+
+
+@contextmanager
+def opened_zip(path: Path) -> Iterator[ZipFile]:
+    """A zip whose entries fit in memory. Damage that is met inside the block is a ValueError."""
+    try:
+        with ZipFile(path) as zipped:
+            _require_within(zipped.infolist(), expansion_limit(path.stat().st_size))
+            yield zipped
+    except (*_DAMAGE, BadArchiveError) as error:
+        raise ValueError(str(error) or "it is truncated") from None
 
 
 def unpack(archive: Path, folder: Path, limit: int) -> None:
@@ -41,11 +58,18 @@ def unpack(archive: Path, folder: Path, limit: int) -> None:
         raise BadArchiveError(f"it is damaged or not a zip file ({error})") from error
 
 
-def _checked_files(entries: Sequence[ZipInfo], limit: int) -> dict[Path, ZipInfo]:
+def _require_within(entries: Sequence[ZipInfo], limit: int) -> None:
     if len(entries) > MAX_ENTRIES:
         raise BadArchiveError(f"it has {len(entries):,} entries, over the limit of {MAX_ENTRIES:,}")
     if (size := sum(entry.file_size for entry in entries)) > limit:
         raise BadArchiveError(f"it unpacks to {megabytes(size)}, over the limit of {megabytes(limit)}")
+    # zipfile expands a block of bzip2 or LZMA whole, whatever size its entry declares.
+    if any(entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for entry in entries):
+        raise BadArchiveError("it is not compressed with deflate, the usual method of zip files")
+
+
+def _checked_files(entries: Sequence[ZipInfo], limit: int) -> dict[Path, ZipInfo]:
+    _require_within(entries, limit)
     files: dict[Path, ZipInfo] = {}
     for entry in entries:
         name = PureWindowsPath(entry.filename)  # The stricter reading: either slash separates, and drives count.

@@ -9,7 +9,9 @@ from pydantic import ValidationError
 
 from bench.errors import InputError
 from bench.runs.record import Record, load_record
+from bench.store.archives import expansion_limit
 from bench.store.files import atomic_write, make_folder, user_path
+from bench.store.space import megabytes
 
 _PACK = ".jsonl.xz"
 
@@ -29,9 +31,13 @@ def pack_records(records: Sequence[Record], path: Path | str) -> None:
         raise InputError(f"Cannot pack into {path}. Name a new file that ends in {_PACK}.")
     if not records:
         raise InputError("There is no record to pack. Name their folder with --out.")
+    text = "".join(f"{record.model_dump_json()}\n" for record in records).encode()
+    packed = lzma.compress(text)
+    if len(text) > expansion_limit(len(packed)):
+        raise InputError(f"A pack of these {megabytes(len(text))} of records could not be read. Pack fewer at a time.")
     make_folder(path.parent, "Name a file in another folder.")
     with atomic_write(path) as file:
-        file.write(lzma.compress("".join(f"{record.model_dump_json()}\n" for record in records).encode()))
+        file.write(packed)
 
 
 def _records_under(folder: Path) -> Iterator[Record]:
@@ -53,6 +59,13 @@ def _records_under(folder: Path) -> Iterator[Record]:
 
 def _unpacked(path: Path) -> list[Record]:
     try:
-        return [Record.model_validate_json(line) for line in lzma.decompress(path.read_bytes()).splitlines()]
-    except (OSError, lzma.LZMAError, ValidationError) as error:
+        limit = expansion_limit(path.stat().st_size)
+        with lzma.open(path) as file:
+            # Seeking expands without keeping.
+            if file.seek(limit + 1) > limit:
+                raise InputError(f"{path} expands to over {megabytes(limit)}, so it is no pack. Move it away.")
+            file.seek(0)
+            # A folder that the pack named would be written to.
+            return [Record.model_validate_json(line).model_copy(update={"folder": None}) for line in file]
+    except (OSError, EOFError, MemoryError, lzma.LZMAError, ValidationError) as error:
         raise InputError(f"{path} is damaged, or not a pack of records. Copy it again, or move it away.") from error

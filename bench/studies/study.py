@@ -1,20 +1,22 @@
 """A study as data: a base run, named changes to it for rows and for columns, and seeds."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from natsort import natsorted
-from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from bench.config import PRESETS, Config, Scale
-from bench.errors import InputError, look_up
+from bench.errors import InputError, abridged, look_up
 from bench.runs.catalog import DATASETS
 from bench.store.files import user_path
 from bench.studies.measures import MEASURES
 
 _SHIPPED = Path(__file__).with_name("shipped")
+_TRUST = "BENCH_TRUST_STUDY"
 
 SCENES_SHOWN = 2
 """In a study's pictures."""
@@ -53,6 +55,15 @@ class Change(Config):
             if name in self.on:
                 yield from self.on[name].layers(*names)
 
+    def code(self) -> Iterator[str]:
+        """The plug-in files and commands that it names."""
+        if self.method and ":" in self.method:
+            yield self.method
+        if command := self.set.get("method.command"):
+            yield str(command)
+        for change in self.on.values():
+            yield from change.code()
+
 
 class Row(Change):
     skip: tuple[str, ...] = ()
@@ -76,7 +87,7 @@ class Study(Change):
     summary: str = ""
     dataset: str = "synthetic"
     """Where it runs unless another is given."""
-    seeds: PositiveInt = 3
+    seeds: int = Field(3, gt=0, le=1000)
     metrics: tuple[str, ...] = ()
     """Unless given, the usual ones of each column's protocol."""
     rows: dict[str, Row] = Field(min_length=1)
@@ -129,8 +140,15 @@ def shipped_studies() -> dict[str, Path]:
 
 def load_study(name: str | Path) -> Study:
     """`name` is a shipped study's, or the path of a .toml file."""
-    path = user_path(name) if Path(name).suffix == ".toml" else look_up("study", str(name), shipped_studies())
-    return read_toml(path, Study, "a study", {"name": path.stem, "title": path.stem})
+    path = user_path(name) if Path(name).suffix.lower() == ".toml" else look_up("study", str(name), shipped_studies())
+    study = read_toml(path, Study, "a study", {"name": path.stem, "title": path.stem})
+    code = [named for change in (study, *study.rows.values(), *study.columns.values()) for named in change.code()]
+    if code and os.environ.get(_TRUST) != "1":
+        raise InputError(
+            f"{path} names code to run: {abridged(map(repr, dict.fromkeys(code)), len(code))}. "
+            f"If you wrote or have read that code, set {_TRUST}=1 and try again."
+        )
+    return study
 
 
 def read_toml(path: Path, schema: type[Schema], kind: str, defaults: Mapping[str, Any] | None = None) -> Schema:
@@ -142,7 +160,7 @@ def read_toml(path: Path, schema: type[Schema], kind: str, defaults: Mapping[str
         fault = error.errors()[0]
         where, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
         raise InputError(f"{path} is not {kind}. Correct {where or 'it'}: {cause}.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8 ({error}). Correct it.") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

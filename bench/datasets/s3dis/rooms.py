@@ -49,7 +49,7 @@ def read_room(folder: Path) -> Room:
 
 
 def _class_of(path: Path) -> int:
-    name = path.stem.partition("_")[0]
+    name = path.stem.partition("_")[0].lower()
     return CLASS_NAMES.index(name if name in CLASS_NAMES else "clutter")
 
 

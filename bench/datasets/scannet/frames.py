@@ -112,4 +112,6 @@ def _read_matrix(path: Path) -> Float[np.ndarray, "4 4"]:
     with reading(path, "a 4x4 matrix"):
         # Lost poses that were written on Windows read -1.#INF or -1.#IND.
         words = path.read_text(encoding="utf-8-sig").split()
+        if len(words) != 16:
+            raise ValueError(f"it has {len(words)} values between spaces, not 16")
         return np.array(["nan" if ".#" in word else word for word in words], float).reshape(4, 4)

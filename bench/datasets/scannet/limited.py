@@ -7,25 +7,27 @@ the few names that arrays need are answered with plain records, and any other na
 import codecs
 import io
 import pickle
+import pickletools
 import struct
 import zipfile
 from collections import OrderedDict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
 from bench.datasets.scans.files import reading
+from bench.store.archives import opened_zip
 
 
 def read_labelled_vertices(path: Path) -> dict[str, Int[np.ndarray, "labelled"]]:
-    with reading(path, "each scan's labelled vertices, saved by PyTorch"), path.open("rb") as file:
+    with reading(path, "each scan's labelled vertices, saved by PyTorch"):
         try:
-            scans = _load_archive(file) if zipfile.is_zipfile(file) else _load_stream(file)
+            scans = _load_archive(path) if zipfile.is_zipfile(path) else _load_stream(io.BytesIO(path.read_bytes()))
             return {str(scan): _integers(indices) for scan, indices in scans.items()}
-        except (pickle.UnpicklingError, zipfile.BadZipFile, struct.error, AttributeError, MemoryError) as error:
+        except (pickle.UnpicklingError, struct.error, AttributeError) as error:
             raise ValueError(error) from None
 
 
@@ -57,6 +59,8 @@ def _integers(value: Any) -> Int[np.ndarray, "labelled"]:
     elif isinstance(value, _Record):
         _, _, dtype, _, data = value.state
         value = np.frombuffer(data, dtype.state[1] + dtype.arguments[0])
+    elif not all(isinstance(index, int) for index in value):  # Lists that share lists can stand for any size.
+        raise ValueError("a scan's entry is not a list of integers")
     indices = np.asarray(value)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
         raise ValueError("a scan's entry is not a list of integers")
@@ -64,8 +68,14 @@ def _integers(value: Any) -> Int[np.ndarray, "labelled"]:
 
 
 class _InertUnpickler(pickle.Unpickler):
-    def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file)
+    def __init__(self, stream: io.BytesIO) -> None:
+        # The unpickler allocates whatever a length or a place in its memo asks for.
+        start, size = stream.tell(), stream.getbuffer().nbytes
+        for operation, argument, _ in pickletools.genops(stream):
+            if operation.name in ("PUT", "LONG_BINPUT", "FRAME") and int(argument or 0) > size:
+                raise ValueError("it promises more than it holds")
+        stream.seek(start)
+        super().__init__(stream)
         self.storages: dict[str, _Storage] = {}
 
     def find_class(self, module: str, name: str) -> Any:
@@ -87,21 +97,25 @@ class _InertUnpickler(pickle.Unpickler):
         return self.storages.setdefault(key, _Storage(dtype))
 
 
-def _load_archive(file: BinaryIO) -> Any:
+def _load_archive(path: Path) -> Any:
     """The format since PyTorch 1.6: a zip file of the pickle and each tensor's bytes."""
-    with zipfile.ZipFile(file) as archive:
+    with opened_zip(path) as archive:
         folder = archive.namelist()[0].partition("/")[0]
-        unpickler = _InertUnpickler(io.BytesIO(archive.read(f"{folder}/data.pkl")))
+
+        def read(name: str) -> bytes:
+            entry = archive.getinfo(f"{folder}/{name}")
+            with archive.open(entry) as member:
+                return member.read(entry.file_size)  # Given no size, it would expand past the declared one.
+
+        unpickler = _InertUnpickler(io.BytesIO(read("data.pkl")))
         scans = unpickler.load()
         for key, storage in unpickler.storages.items():
-            storage.data = archive.read(f"{folder}/data/{key}")
+            storage.data = read(f"data/{key}")
     return scans
 
 
-def _load_stream(file: BinaryIO) -> Any:
+def _load_stream(stream: io.BytesIO) -> Any:
     """The older format: three pickles of header, the content, the order of the tensors, and then their bytes."""
-    file.seek(0)
-    stream = io.BytesIO(file.read())
     for _ in range(3):
         _InertUnpickler(stream).load()
     unpickler = _InertUnpickler(stream)

@@ -16,6 +16,7 @@ from bench.scene.view import Image
 from bench.store.digest import digest
 
 _VERSION = 4
+_MAX_FRAMES = 500_000  # Over four hours of video.
 _CODECS = {1: "PNG", 2: "JPEG"}
 _PREAMBLE = struct.Struct("<IQ")  # Version, length of the sensor's name.
 # Colour intrinsics, three more matrices, colour codec, depth codec, colour size, depth size and unit, frames.
@@ -79,6 +80,8 @@ def read_recording(path: Path) -> Recording:
             raise ValueError(f"its colour codec is number {codec}, which is neither PNG nor JPEG")
         if not 0 < frames * _FRAME.size <= end:
             raise ValueError(f"its header promises {frames} frames in {end} bytes")
+        if frames > _MAX_FRAMES:
+            raise ValueError(f"its header promises {frames:,} frames, over the limit of {_MAX_FRAMES:,}")
         poses, photos = [], []
         for frame in range(frames):
             *pose, colour_bytes, depth_bytes = _unpack(file, _FRAME)

@@ -34,6 +34,8 @@ class Benchmark:
         """The class of each annotator's word that has one. An empty target keeps the word, and 'None' drops it."""
         rows = read_columns(path, "the map from labels to classes", ["class", "semantic_map_to"], delimiter=",")
         targets = {label: target or label for label, target in rows}
+        if not set(self.names) & {target for label, target in targets.items() if label}:
+            raise InputError(f"{path} maps no label to a class of top100.txt. Copy it from the dataset again.")
         return {label: self.names.index(target) for label, target in targets.items() if target in self.names}
 
 

@@ -1,6 +1,7 @@
 """The lists, tables and folders that come with scans."""
 
 import csv
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,8 @@ from natsort import natsorted
 
 from bench.errors import InputError, abridged
 
-_PARSE_ERRORS = (OSError, EOFError, ValueError, LookupError, TypeError, OverflowError, RecursionError, csv.Error)
+# Pillow reports a broken chunk of a PNG as a SyntaxError.
+PARSE_ERRORS = (OSError, EOFError, ValueError, LookupError, TypeError, OverflowError, SyntaxError, csv.Error)
 
 
 @contextmanager
@@ -19,7 +21,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"{path} is missing. It should hold {kind}: copy it from the dataset.") from None
-    except _PARSE_ERRORS as error:
+    except (*PARSE_ERRORS, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         fix = "Save it as UTF-8" if isinstance(error, UnicodeError) else "Copy it from the dataset again"
         raise InputError(f"Cannot read {path} as {kind}: {cause}. {fix}.") from None
@@ -42,7 +44,7 @@ def read_list(path: Path, kind: str) -> list[str]:
     names = [line.strip() for line in lines if line.strip()]
     if not names:
         raise InputError(f"{path} is empty. It should hold {kind}, one a line.")
-    if repeated := sorted(name for name in set(names) if names.count(name) > 1):
+    if repeated := sorted(name for name, count in Counter(names).items() if count > 1):
         raise InputError(f"{path} lists {abridged(repeated)} more than once. Remove the repeats.")
     return names
 
@@ -51,7 +53,7 @@ def read_columns(path: Path, kind: str, columns: Sequence[str], delimiter: str) 
     """The named columns of each row that is not blank, as plain text."""
     with reading(path, kind):
         lines = path.read_text(encoding="utf-8-sig").splitlines()
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter)]
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, strict=True)]
     header, *body = [row for row in rows if any(row)] or [[]]
     header = [name.lower() for name in header]
     if missing := [name for name in columns if name not in header]:

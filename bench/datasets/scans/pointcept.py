@@ -9,6 +9,7 @@ from bench.datasets.scans.files import reading
 from bench.datasets.scans.normals import Normals, estimated_normals
 from bench.errors import InputError
 from bench.scene.points import PointCloud
+from bench.store.npy import map_npy
 
 
 def is_processed(folder: Path) -> bool:
@@ -61,8 +62,7 @@ def read_labels(
 
 def _read_array(path: Path) -> np.ndarray:
     with reading(path, "an array of numbers with a row for each point"):
-        # Mapping checks the header against the file's size before anything is allocated, and refuses pickles.
-        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        if array.dtype.kind not in "iuf" or array.ndim not in (1, 2) or not array.size:
+        array = map_npy(path)
+        if array.dtype == bool or array.ndim not in (1, 2) or not array.size:
             raise ValueError(f"it holds {array.dtype} of shape {array.shape}")
         return array.reshape(len(array), -1)

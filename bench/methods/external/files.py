@@ -12,6 +12,7 @@ from bench.methods.external.process import CommandError
 from bench.methods.trained import Scan
 from bench.priors.source import SegmentedView
 from bench.scene.view import View
+from bench.store.npy import map_npy
 
 
 def save_each(folder: Path, arrays: Mapping[str, np.ndarray | None]) -> None:
@@ -43,9 +44,8 @@ def write_views(folder: Path, views: Sequence[View], segmented: Sequence[Segment
 
 def read_answer(folder: Path, name: str) -> np.ndarray:
     try:
-        # Mapping checks the header against the file's size before anything is allocated, and refuses pickles.
-        return np.array(np.lib.format.open_memmap(folder / "output" / f"{name}.npy", mode="r"))
+        return np.array(map_npy(folder / "output" / f"{name}.npy"))
     except FileNotFoundError:
         raise CommandError(f"The command wrote no output/{name}.npy.") from None
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, ValueError) as error:
         raise CommandError(f"output/{name}.npy is not a NumPy array of numbers: {error}") from None

@@ -5,18 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from zipfile import BadZipFile
-from zlib import error as ZlibError  # noqa: N812
 
 import numpy as np
 from jaxtyping import Float
 
-from bench.datasets.scans.files import entries
+from bench.datasets.scans.files import PARSE_ERRORS, entries
 from bench.errors import InputError, abridged
 from bench.store.digest import digest, file_digest
 from bench.store.files import plain_name
-
-_PARSE_ERRORS = (OSError, EOFError, ValueError, TypeError, OverflowError, SyntaxError, BadZipFile, ZlibError)
 
 
 class Predictions:
@@ -54,7 +50,7 @@ class Predictions:
         try:
             self._digests.append(file_digest(path))
             yield
-        except _PARSE_ERRORS as error:
+        except PARSE_ERRORS as error:
             cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error).rstrip(".")
             raise InputError(f"Cannot use {path}: {cause}. It should hold {kind}.") from None
 

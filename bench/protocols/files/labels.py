@@ -12,6 +12,7 @@ from bench.protocols.files import numbers
 from bench.protocols.files.folder import Predictions
 from bench.protocols.files.opengaussian import CLUSTERS, label_clusters
 from bench.store.files import safe_name
+from bench.store.npy import map_npy
 
 Ranked = Int[np.ndarray, "points guesses"]
 """Class indices, best first; -1 is none."""
@@ -34,8 +35,7 @@ def read_labels(predictions: Predictions, scene: str, truth: PointTruth, texts: 
             return numbers.from_ids(_with_few_guesses(numbers.read_numbers(text, points), truth), truth)
     if array:
         with predictions.reading(array, "an array with the index of each point's class"):
-            # Mapping checks the header against the file's size before anything is allocated, and refuses pickles.
-            indices = np.atleast_1d(np.asarray(np.lib.format.open_memmap(array, mode="r")))
+            indices = np.atleast_1d(map_npy(array))
             numbers.require_length(len(indices), points)
             ranked = _with_few_guesses(indices.reshape(points, -1), truth)
             return numbers.checked_indices(numbers.whole_numbers(ranked), truth)

@@ -24,6 +24,8 @@ def read_numbers(path: Path, points: int) -> Int[np.ndarray, "points columns"]:
         numbers = digits[:, None]
     else:
         numbers = whole_numbers(np.loadtxt(text.replace(",", " ").split("\n"), ndmin=2))
+    if numbers.shape[1] == 2 and not numbers[:, 1].any():
+        raise ValueError(f"its lines, such as '{text.split()[0]}', seem to have decimal commas")
     require_length(len(numbers), points)
     return numbers
 

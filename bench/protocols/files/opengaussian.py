@@ -15,6 +15,7 @@ from bench.protocols.files.folder import Predictions
 from bench.scene.json_files import read_json
 from bench.scene.ply import finite_columns, read_ply
 from bench.store.files import atomic_write, safe_name
+from bench.store.npy import read_npz
 
 CLUSTERS = "cluster_lang.npz"
 
@@ -45,12 +46,11 @@ def label_clusters(
 ) -> Int[np.ndarray, "points"]:
     """The most similar text to each point's cluster. As in OpenGaussian, a cluster seen too rarely takes the first."""
     with predictions.reading(path, f"the arrays {', '.join(_ARRAYS)}"):
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-            language, views, clusters = (_member(file, name) for name in _ARRAYS)
+        language, views, clusters = read_npz(path, _ARRAYS)
         if language.ndim != 2 or views.size != len(language) or not np.isfinite(language).all():
             raise ValueError("leaf_feat and occu_count do not have a finite row for each cluster")
+        numbers.require_length(clusters.size, points)
         clusters = numbers.whole_numbers(clusters.ravel())
-        numbers.require_length(len(clusters), points)
         # A point that was never assigned has the index after the last, and OpenGaussian counts it into the last.
         numbers.require_range(clusters, 0, len(language), "cluster")
         embeddings = np.array([predictions.embed_text(text) for text in texts])
@@ -81,12 +81,3 @@ def read_opacity_logits(predictions: Predictions, scene: str, points: int) -> Fl
         logits = finite_columns(path, read_ply(path)["vertex"], ["opacity"])[:, 0]
         numbers.require_length(len(logits), points)
     return logits
-
-
-def _member(file: np.lib.npyio.NpzFile, name: str) -> np.ndarray:
-    if name not in file:
-        raise ValueError(f"it has no {name}")
-    try:
-        return np.asarray(file[name])
-    except MemoryError:
-        raise ValueError(f"the header of {name} promises more than fits in memory") from None
