@@ -24,3 +24,20 @@ class Voxels:
 
     def to(self, device: torch.device | str) -> "Voxels":
         return Voxels(*(tensor.to(device) for tensor in vars(self).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Part(Voxels):
+    """Some scenes of a batch, which a network treats as it would within the whole."""
+
+    whole: Voxels
+    scenes: range
+
+    @classmethod
+    def of(cls, whole: Voxels, scenes: range) -> "Part":
+        rows = rows_of(scenes, whole.batch)
+        return cls(whole.coord[rows], whole.grid[rows], whole.features[rows], whole.batch[rows], whole, scenes)
+
+
+def rows_of(scenes: range, batch: Int[Tensor, "n"]) -> slice:
+    return slice(*torch.searchsorted(batch, batch.new_tensor([scenes.start, scenes.stop])).tolist())

@@ -77,7 +77,8 @@ def test_orders_are_shuffled_by_torchs_generator_in_training(shuffle):
 
 def test_drop_path_drops_whole_voxels_and_keeps_the_mean():
     torch.manual_seed(0)
-    dropped = Block(4, 1, 0.25, PTV3_PRESETS["default"])._drop(torch.ones(10_000, 4))
+    block = Block(4, 1, 0.25, PTV3_PRESETS["default"])
+    dropped = block._drop(torch.ones(10_000, 4), block.draw(10_000, torch.device("cpu")), 0)
     assert (dropped == dropped[:, :1]).all()
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.02)
     assert dropped.mean() == pytest.approx(1, abs=0.02)

@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from bench.methods.gcept.config import BaselineConfig, SegmentationConfig
-from bench.methods.gcept.inputs import features_of, geometry_of
+from bench.methods.gcept.inputs import geometry_of
 from bench.methods.gcept.model import InstanceModel, SemanticModel
-from bench.methods.gcept.network import Network, TrainedNetwork, build_network, flops_on
-from bench.methods.gcept.preparation import prepared
+from bench.methods.gcept.network import TrainedNetwork, build_network, flops_on
+from bench.methods.gcept.preparation import prepared, read_cloud
+from bench.methods.gcept.training import Training
 from bench.methods.trained import LabelledScans, Task, TaskKind
 from bench.nets.backbones import Segmenter
 from bench.nets.checkpoints import load_pointcept
-from bench.nets.losses import segmentation_loss
-from bench.nets.pointgroup import PointGroup
-from bench.nets.training.batches import Batches, Shard
 from bench.nets.training.limits import chosen_scans
-from bench.nets.training.loop import train
+from bench.nets.training.ranks import Ranks
 from bench.splat.config import ScanFitConfig
 from bench.store.cache import Arrays
 from bench.store.digest import digest
@@ -32,6 +28,8 @@ class Segmentation:
     """`gcept`, `ptv3` or `spunet`, by the type of its config."""
 
     config: SegmentationConfig
+    ranks: Ranks | None = None
+    """The processes that train with this one."""
 
     version = 1
 
@@ -67,17 +65,21 @@ class Segmentation:
             return TrainedNetwork(network, config, task, {"checkpoint": "imported, perhaps chosen on the scored split"})
 
         with prepared(scans, self.scans_used(len(scans)), config, task, workspace / "prepared") as data:
-            batches = Batches(data.clouds, features_of(config), config.cell, config.training, seed)
             identity = digest(self.training_key, task, data.fingerprint, seed, device.type)
-            loss = partial(_loss, network, device, config.training.lovasz)
-            train(network, loss, batches.shards_at, batches.steps, config.training, seed, workspace, identity)
-            cost = {"flops": flops_on(network, config, data.clouds[0]())} if isinstance(network, Segmenter) else {}
+            training = Training(task=task, seed=seed, clouds=list(data.files), workspace=workspace, identity=identity)
+            training.run(network, config, self.ranks)
+            cost = (
+                {"flops": flops_on(network, config, read_cloud(data.files[0]))}
+                if isinstance(network, Segmenter)
+                else {}
+            )
         history: dict[str, float | str] = {
             "checkpoint": "last",
-            "scans": len(data.clouds),
-            "steps": batches.steps,
+            "scans": len(data.files),
+            "steps": training.batches(config).steps,
             "cells_with_a_choice": data.cells_with_a_choice,
         }
+        history |= {"processes": self.ranks.count} if self.ranks else {}
         return TrainedNetwork(network, config, task, history | cost)
 
     def load_trained(self, arrays: Arrays, task: Task, device: torch.device) -> TrainedNetwork:
@@ -85,11 +87,3 @@ class Segmentation:
 
     def load(self, arrays: Arrays, task: Task) -> SemanticModel | InstanceModel:
         return self.model_type(task.kind)(task.class_names, **arrays)
-
-
-def _loss(network: Network, device: torch.device, lovasz: bool, shard: Shard) -> Tensor:
-    voxels, classes = shard.voxels.to(device), shard.classes.to(device)
-    if isinstance(network, PointGroup):
-        assert shard.instances is not None
-        return network.loss(voxels, classes, shard.instances.to(device), lovasz)
-    return segmentation_loss(network(voxels), classes, lovasz)

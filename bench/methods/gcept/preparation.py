@@ -1,10 +1,9 @@
 """Training scans, checked and converted once, and then read from disk at each step."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from bench.store.space import require_space
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    clouds: Sequence[Callable[[], Cloud]]
+    files: Sequence[Path]
     fingerprint: str
     cells_with_a_choice: float
 
@@ -36,19 +35,19 @@ def prepared(
     """`folder` holds the clouds until the block ends."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        clouds, digests, choices, labels = [], [], [], 0
+        files, digests, choices, labels = [], [], [], 0
         for index in track(used, "Preparing scans"):
             cloud, path = _labelled_cloud(scans[index](), index, config, task), folder / f"{index}.safetensors"
             arrays = cloud.arrays()
             require_space(folder, sum(array.nbytes for array in arrays.values()))
             save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, path)
-            clouds.append(partial(_read, path))
+            files.append(path)
             digests.append(digest(arrays))
             choices.append(Cells(cloud.positions, config.cell).share_with_a_choice)
             labels += int((arrays["classes"] >= 0).sum())
         if not labels:
             raise InputError(f"The {len(used)} training scans have no labelled point. Check the split and its labels.")
-        yield Prepared(clouds, digest(digests), float(np.mean(choices)))
+        yield Prepared(files, digest(digests), float(np.mean(choices)))
     finally:
         shutil.rmtree(folder)
 
@@ -67,5 +66,5 @@ def _labelled_cloud(labelled: LabelledScan, index: int, config: SegmentationConf
     return input_of(labelled.scan, config, name).labelled(classes, instances)
 
 
-def _read(path: Path) -> Cloud:
+def read_cloud(path: Path) -> Cloud:
     return Cloud(**load_file(path))

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, gelu
 
@@ -12,6 +12,9 @@ from bench.nets.ptv3.attention import PatchAttention, RelativePositionBias
 from bench.nets.ptv3.patches import Patches
 from bench.nets.sparse.layers import SubmanifoldConv, batch_norm
 from bench.nets.sparse.sites import Halving, Sites
+
+Kept = Bool[Tensor, "2 n 1"]
+"""The voxels that take a block's attention, and those that take its MLP."""
 
 
 class Stem(nn.Module):
@@ -42,21 +45,21 @@ class Block(nn.Module):
         self.mlp = nn.Sequential(nn.Sequential(mlp))
 
     def forward(
-        self, x: Float[Tensor, "n c"], context: Float[Tensor, "n c"], sites: Sites, patches: Patches
+        self, x: Float[Tensor, "n c"], context: Float[Tensor, "n c"], sites: Sites, patches: Patches, kept: Kept | None
     ) -> tuple[Float[Tensor, "n c"], Float[Tensor, "n c"]]:
         """The new features, and the MLP's share of them. The convolution reads `context`."""
         conv, linear, norm = self.cpe
         x = x + norm(linear(conv(context, sites)))
-        x = x + self._drop(self.attn(self.norm1(x), sites.grid, patches))
-        branch = self._drop(self.mlp(self.norm2(x)))
+        x = x + self._drop(self.attn(self.norm1(x), sites.grid, patches), kept, 0)
+        branch = self._drop(self.mlp(self.norm2(x)), kept, 1)
         return x + branch, branch
 
-    def _drop(self, branch: Tensor) -> Tensor:
+    def draw(self, voxels: int, device: torch.device) -> Kept:
         """Stochastic depth, voxel by voxel."""
-        if not self.training or not self.drop_path:
-            return branch
-        kept = torch.rand(len(branch), 1, device=branch.device) >= self.drop_path
-        return branch * (kept.to(branch.dtype) / (1 - self.drop_path))
+        return torch.stack([torch.rand(voxels, 1, device=device) for _ in range(2)]) >= self.drop_path
+
+    def _drop(self, branch: Tensor, kept: Kept | None, which: int) -> Tensor:
+        return branch if kept is None else branch * (kept[which].to(branch.dtype) / (1 - self.drop_path))
 
 
 class Pooling(nn.Module):

@@ -42,9 +42,10 @@ def cut_patches(batch: Int[Tensor, "n"], size: int) -> Patches:
 class Level:
     """The geometry that the encoder's and the decoder's blocks share at one resolution."""
 
-    def __init__(self, sites: Sites, codes: Int[Tensor, "4 n"], patch_size: int, shuffle: bool) -> None:
-        self.sites, self._codes, self._patch_size, self._shuffle = sites, codes, patch_size, shuffle
-        self._curves = torch.randperm(len(CURVES)).tolist() if shuffle else list(range(len(CURVES)))
+    def __init__(self, sites: Sites, codes: Int[Tensor, "4 n"], patch_size: int, curves: list[list[int]]) -> None:
+        """`curves` has their order for this level, and then for each coarser one."""
+        self.sites, self._codes, self._patch_size = sites, codes, patch_size
+        self._curves, *self._coarser_curves = curves
         self._cuts = cut_patches(sites.batch, patch_size)
         self._patches: dict[int, Patches] = {}
 
@@ -59,4 +60,4 @@ class Level:
     def halved(self) -> "Level":
         halving = self.sites.halved
         codes = self._codes[:, halving.children[halving.starts]] >> 3
-        return Level(halving.coarse, codes, self._patch_size, self._shuffle)
+        return Level(halving.coarse, codes, self._patch_size, self._coarser_curves)

@@ -1,5 +1,7 @@
 """Layers. Each convolution takes the sites of the finer of its two sides."""
 
+from collections.abc import Callable
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -10,11 +12,20 @@ from bench.nets.sparse.spconv import convolve_with_spconv
 
 
 def batch_norm(channels: int, momentum: float) -> nn.BatchNorm1d:
-    return _BatchNorm(channels, eps=1e-3, momentum=momentum)
+    return BatchNorm(channels, eps=1e-3, momentum=momentum)
 
 
-class _BatchNorm(nn.BatchNorm1d):
+class BatchNorm(nn.BatchNorm1d):
+    momentum: float
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
+    across_ranks: "Callable[[BatchNorm, Tensor], Tensor] | None" = None
+    """Does its work while several processes train it."""
+
     def forward(self, features: Tensor) -> Tensor:
+        if self.across_ranks:
+            return self.across_ranks(self, features)
         if len(features) > 1:
             return super().forward(features)
         # A small crop can shrink to one coarse cell, which has no statistics of its own.

@@ -35,6 +35,14 @@ class Shard(NamedTuple):
     classes: Int[Tensor, "n"]
     instances: Int[Tensor, "n"] | None
 
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in (*vars(self.voxels).values(), self.classes, self.instances) if tensor is not None]
+
+    @classmethod
+    def from_tensors(cls, tensors: Sequence[Tensor]) -> "Shard":
+        coord, grid, features, batch, classes, *instances = tensors
+        return cls(Voxels(coord, grid, features, batch), classes, instances[0] if instances else None)
+
 
 def as_voxels(samples: Sequence[Sample], features: Features, per_scene: int = 1) -> Voxels:
     """Every `per_scene` samples in a row are laid over each other as one scene."""

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
@@ -49,8 +49,12 @@ def train(
     seed: int,
     workspace: Path,
     identity: str,
+    writes: bool = True,
 ) -> None:
-    """Carries on from the checkpoint in `workspace`, which must have this `identity`, and leaves the last one there."""
+    """Carries on from the checkpoint in `workspace`, which must have this `identity`, and leaves the last one there.
+
+    Of several processes that train together, only one `writes` checkpoints and logs.
+    """
     from torch.utils.tensorboard import SummaryWriter
 
     device, path = next(network.parameters()).device, workspace / CHECKPOINT
@@ -67,10 +71,11 @@ def train(
 
     network.train()
     to_do = range(start, steps)
-    with SummaryWriter(workspace / LOGS, purge_step=start) as log, closing(_ahead(shards_at, to_do, device)) as batches:
+    writer = SummaryWriter(workspace / LOGS, purge_step=start) if writes else nullcontext()
+    with writer as log, closing(_ahead(shards_at, to_do, device)) as batches:
         for step, shards in zip(track(to_do, "Training"), batches, strict=True):
             # Weights are known to be good only once they have given a loss, so they are written after that.
-            is_due = time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
+            is_due = writes and time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS
             snapshot = state.snapshot(step) if is_due and _is_finite(network) else None
             optimiser.zero_grad()
             loss = 0.0
@@ -80,14 +85,15 @@ def train(
                         part = loss_of(shard) / len(shards)
                     scaler.scale(part).backward()
                     loss += part.item()
-            log.add_scalar("loss", loss, step)
+            schedule(optimiser, step, steps, config.warm_up)
+            if log:
+                log.add_scalar("loss", loss, step)
+                log.add_scalar("rate", optimiser.param_groups[0]["lr"], step)
             if not loss < _ABSURD_LOSS:
                 raise diverged(step, f"the loss is {loss:.3g}")
             if snapshot:
                 save(path, snapshot)
                 saved_step, saved_at = step, time.monotonic()
-            schedule(optimiser, step, steps, config.warm_up)
-            log.add_scalar("rate", optimiser.param_groups[0]["lr"], step)
             if config.max_gradient:
                 scaler.unscale_(optimiser)
                 torch.nn.utils.clip_grad_norm_(network.parameters(), config.max_gradient, foreach=True)
@@ -95,7 +101,8 @@ def train(
             scaler.update()
     if not _is_finite(network):
         raise diverged(steps, "some weights are not finite")
-    save(path, state.snapshot(steps))
+    if writes:
+        save(path, state.snapshot(steps))
 
 
 def _mixes_precision(config: TrainingConfig, device: torch.device) -> bool:

@@ -185,7 +185,9 @@ def test_limited_training_reads_only_its_scans_and_labels(tmp_path, monkeypatch)
     method = Segmentation(POINTS.changed({"training.scene_share": 0.1, "training.labelled_points": 20}))
     used, seen = method.scans_used(20), []
     scans = [partial(labelled, "train0") if index in used else None for index in range(20)]
-    monkeypatch.setattr("bench.methods.gcept.method.train", lambda _, loss, shards_at, *rest: seen.extend(shards_at(0)))
+    monkeypatch.setattr(
+        "bench.methods.gcept.training.train", lambda _, loss, shards_at, *rest: seen.extend(shards_at(0))
+    )
     assert method.train(scans, SEMANTIC, 0, CPU, tmp_path).facts["scans"] == 2
     assert 10 < (seen[0].classes >= 0).sum() <= 40
 
