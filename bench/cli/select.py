@@ -50,8 +50,6 @@ def select_command(
         out=out,
         progress=True,
     ).summary()
-    for warning in found["warnings"]:
-        print(f"warning: {warning}", file=sys.stderr)
     if as_json:
         print(json.dumps(found))
     elif found["selected"]:

@@ -1,5 +1,6 @@
 """What a user's path holds: a run, a posed capture or plain photographs, and perhaps a trained splat."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ _CHECKPOINTS = "point_cloud/iteration_*/point_cloud.ply"
 # Not every .ply, since a selection that was exported beside the capture would be taken for the whole scene.
 _SPLAT_NAMES = ("point_cloud.ply", "splat.ply", "gaussians.ply", "*.compressed.ply", "*.splat")
 _SPLAT_SUFFIXES = (".ply", ".splat")
+_HEADER_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,17 @@ def find_origin(source: Path | str, splat: Path | str | None) -> Origin:
 
 def is_named_as_splat(path: Path) -> bool:
     return any(path.match(pattern) for pattern in _SPLAT_NAMES)
+
+
+def unclaimed_splats(folder: Path) -> list[Path]:
+    """Files that hold Gaussians, but are not named as a whole scene is."""
+
+    def holds_gaussians(path: Path) -> bool:
+        with path.open("rb") as file:
+            return re.search(rb"\b(scale_0|packed_position)\b", file.read(_HEADER_BYTES)) is not None
+
+    readable = (path for path in sorted(folder.glob("[!.]*.ply")) if path.is_file() and os.access(path, os.R_OK))
+    return [path for path in readable if not is_named_as_splat(path) and holds_gaussians(path)]
 
 
 def _folder(source: Path) -> Path:

@@ -1,7 +1,6 @@
 """A fitted scene in a run's folder, which can be questioned long after the cache is gone."""
 
-import math
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,7 @@ from bench.splat.render import render
 from bench.store.cache import Arrays, Cache, read_arrays, write_arrays
 from bench.store.files import user_path
 
-_DISC_THICKNESS = 1e-3  # Of its narrower side.
+_POOR_PSNR = 16.0
 
 
 def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Arrays, share_in: Path | None) -> None:
@@ -84,6 +83,22 @@ class SavedScene:
         self.cameras = {n: Camera(int(w), int(h), fx, fy, cx, cy, pose) for n, (w, h, fx, fy, cx, cy), pose in views}
         self._storages = dict(zip(self.cameras, saved.get("storages", ()), strict=False))
 
+    @property
+    def psnr(self) -> float | None:
+        """On the withheld views, if there are any."""
+        return self.record.details[self.name].facts.get("psnr")
+
+    @property
+    def warnings(self) -> list[str]:
+        """What to know before trusting a selection."""
+        warnings = list(self.record.details[self.name].facts.get("left_out", []))
+        if self.psnr is not None and self.psnr < _POOR_PSNR:
+            warnings.append(
+                f"The reconstruction is poor ({self.psnr:.1f} dB on withheld views), and selections will be too. "
+                "The usual causes are wrong poses, too few photographs, blur and things that moved."
+            )
+        return warnings
+
     def select(self, text: str, scale: Scale = "whole") -> Selection:
         self._require(SelectsByText, "text")
         return self.model.select_by_text(Query(text, self._embed_text(text)), self._checked(scale))
@@ -98,11 +113,7 @@ class SavedScene:
 
     def export(self, selection: Selection, path: Path | str) -> None:
         """Write the selected Gaussians as a 3DGS .ply, in the capture's own coordinates."""
-        chosen = self.gaussians[self._as_tensor(selection)]
-        if chosen.is_flat:  # Most viewers know only ellipsoids.
-            thickness = chosen.log_scales.amin(dim=1, keepdim=True) + math.log(_DISC_THICKNESS)
-            chosen = replace(chosen, log_scales=torch.cat([chosen.log_scales, thickness], dim=1))
-        write_gaussians(user_path(path), chosen, self.frame)
+        write_gaussians(user_path(path), self.gaussians[self._as_tensor(selection)], self.frame)
 
     def mask(self, selection: Selection, view: str) -> Mask:
         """Where the selection can be seen, on the view's image as its file stores it."""

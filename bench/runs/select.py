@@ -9,7 +9,7 @@ from bench.config import Scale
 from bench.errors import InputError
 from bench.methods.method import Selection
 from bench.progress import showing_progress
-from bench.runs.captures import DEFAULT_METHOD, plan_opening
+from bench.runs.captures import DEFAULT_METHOD, opened_with_warnings, plan_opening
 from bench.runs.outputs import Outputs
 from bench.runs.saved import SavedScene
 from bench.store.files import user_path
@@ -36,8 +36,8 @@ class Selected:
             "selected": int(self.selection.sum()),
             "gaussians": len(self.selection),
             "views": len(self.scene.cameras),
-            "psnr": record.details[self.scene.name].facts.get("psnr"),
-            "warnings": record.caveats,
+            "psnr": self.scene.psnr,
+            "warnings": self.scene.warnings,
         } | {name: path and str(path) for name, path in paths.items()}
 
 
@@ -73,7 +73,7 @@ def select(
     with showing_progress(progress):
         opening = plan_opening(source, scene, splat, method, preset, settings or {}, seed, device, out, scale)
         outputs.check(opening.origin, opening.inputs())
-        opened = opening.open()
+        opened = opened_with_warnings(opening)
         selection = opened.select(text, cast(Scale, scale))
         if without and selection.all():
             raise InputError(f'"{text}" selects the whole scene, so nothing is left without it. Try --scale part.')
