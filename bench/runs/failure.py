@@ -35,7 +35,7 @@ class Failure:
         try:
             with atomic_write(path) as file:
                 file.write(self.report.encode(errors="backslashreplace"))
-        except (OSError, InputError) as error:
+        except OSError as error:
             note(f"The traceback was not saved: {error}")
 
 

@@ -1,6 +1,5 @@
 """The stages of a trained method: geometry, training once for the split, then each scan's method and score."""
 
-import shutil
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -20,6 +19,7 @@ from bench.runs.stages import Outcome, Stages
 from bench.store.cache import Cache, Entry, write_arrays
 from bench.store.cost import Cost, total
 from bench.store.digest import digest, file_digest
+from bench.store.files import atomic_write
 
 
 class SupervisedRunner:
@@ -67,7 +67,7 @@ class SupervisedRunner:
             stages.costs["geometry"] = total(entry.cost for entry in fits.values())
         source = file_digest(method.checkpoint) if method.checkpoint else digest([key for key, _ in prepared.values()])
         inputs = (method.training_key + plan.source, self._task, plan.seed, self.kind, source, self._labels)
-        workspace = self.cache.root / "workspaces" / digest(inputs)
+        workspace = self.cache.workspace(inputs)
         scans = [partial(self._train.labelled, name, fits.get(name)) for name in self._train_names]
         weights = stages.run(
             "training", inputs, lambda: method.train(scans, self._task, plan.seed, self.device, workspace).arrays()
@@ -75,8 +75,9 @@ class SupervisedRunner:
 
         self.adopt(weights)
         write_arrays(folder / "training" / "weights.npz", weights.load())
-        if (workspace / LOGS).is_dir():
-            shutil.copytree(workspace / LOGS, folder / "training" / LOGS)
+        for log in filter(Path.is_file, (workspace / LOGS).rglob("*")):
+            with atomic_write(folder / "training" / log.relative_to(workspace)) as copy:
+                copy.write(log.read_bytes())
         fingerprints = {"input": source, "truth": digest(self._labels)}
         details = SceneDetails(facts=dict(self._trained.facts), fingerprints=fingerprints, stages=stages.costs)
         return Training(weights, details, {"checkpoint": source} if method.checkpoint else {})

@@ -45,7 +45,7 @@ class Slurm:
             raise InputError(f"Slurm cannot write its logs under {out}. Choose an --out without % in its path.")
         limit = largest_array()
         self._array_size = min(self._options.array_size or limit, limit)
-        self._queue = Queue(f"splatbench-{digest(os.getuid(), str(out), identity)[:12]}")
+        self._queue = Queue(f"splatbench-{digest(os.getuid(), str(out), self.kind, identity)[:12]}")
         prefix = f".{self._queue.name}-"
         # submitit passes pickles, so nobody else may write where they lie. A temporary folder is its owner's alone.
         with _alone(out / f"{prefix}lock"), TemporaryDirectory("", prefix, out, ignore_cleanup_errors=True) as folder:

@@ -67,10 +67,9 @@ class Workshop:
         run, runner = task.run, self._runner(task.run)
         if task.need:
             return runner.prepare(task.need)
-        # A look in the cache, or a job that Slurm has started again, may have left some of the files.
         if task.is_training:
-            shutil.rmtree(run.folder / TRAINING, ignore_errors=True)
             return runner.train(run.folder)
+        # A look in the cache, or a job that Slurm has started again, may have left some of the files.
         shutil.rmtree(scene_folder(run.folder, task.name), ignore_errors=True)
         if task.weights:
             with logging_to(run.folder / f"{TRAINING}.log"):
