@@ -1,5 +1,6 @@
 """`bench run`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -43,6 +44,14 @@ def run_command(
     as_json: Json = False,
 ) -> None:
     """Run a method on a dataset, score it and draw it."""
+    settings = parse_changes(changes)
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["WORLD_SIZE"] != "1":
+        from bench.runs.request import Request
+        from bench.runs.torchrun import run_as_rank
+
+        request = Request(method, dataset, data, protocol, preset, scale, settings, seed, scenes or (), pictures)
+        report(run_as_rank(request, device, out, has_executor=bool(jobs or slurm)), as_json)
+        return
     record = bench.run(
         method,
         dataset,
@@ -51,7 +60,7 @@ def run_command(
         protocol=protocol,
         preset=preset,
         scale=scale,
-        settings=parse_changes(changes),
+        settings=settings,
         seed=seed,
         device=device,
         out=out,
