@@ -45,7 +45,7 @@ def locate(name: str) -> Weights:
 
 
 def _refuse_own_code(file: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """transformers offers to run what `auto_map` names, and OpenCLIP hands it `trust_remote_code` from the file."""
+    """transformers offers to run what `auto_map` names, and can fetch an attention kernel from the hub."""
     for key, value in settings.items():
         names_a_kernel = "_implementation" in key and "/" in str(value)
         if names_a_kernel or (key in ("auto_map", "trust_remote_code") and value):

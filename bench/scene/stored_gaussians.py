@@ -50,7 +50,7 @@ class StoredGaussians(NamedTuple):
         return StoredGaussians(
             means=np.where(placed[:, None], self.means, self.means[whole.argmax()]),
             log_scales=np.where(whole[:, None], log_scales, log_scales[whole.argmax()]),
-            rotations=np.where(whole[:, None], self.rotations, np.float32([1, 0, 0, 0])),
+            rotations=np.where(whole[:, None], self.rotations, np.array([1, 0, 0, 0], np.float32)),
             opacity_logits=np.where(whole, logits, -_OPAQUE),
             sh=np.where(whole[:, None, None], self.sh, 0),
         )
