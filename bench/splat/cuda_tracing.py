@@ -1,5 +1,8 @@
 """`Tracer`'s answers for 3D Gaussians on CUDA, from gsplat's projection, binning and compositing."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 import torch
 from jaxtyping import Float, Int, Int32
@@ -33,9 +36,13 @@ class CudaTracer:
         layer = self._tensor(layers) if layers is not None else torch.zeros_like(radii[0, :, 0], dtype=torch.long)
         radii = radii * (layer >= 0)[:, None]
         _, codes, splats = gsplat.isect_tiles(centres, radii, depths, SIDE, self._across, self._down)
-        # As in `Tiles`. A code holds the tile above the depth, and a stable sort keeps the order of depth.
-        self._keys, order = (layer[splats] * self._across * self._down + (codes >> 32)).sort(stable=True)
-        self._splats = splats[order]
+        self._list(layer, codes >> 32, splats)  # A code holds the tile above the depth.
+
+    def layered(self, layers: Int[np.ndarray, "n"]) -> Self:
+        tracer, layer = copy(self), self._tensor(layers)
+        drawn = layer[self._splats] >= 0
+        tracer._list(layer, self._keys[drawn], self._splats[drawn])
+        return tracer
 
     def silhouettes(self, min_alpha: float) -> tuple[Indices, Indices]:
         import gsplat
@@ -100,6 +107,11 @@ class CudaTracer:
         gaussians, columns = met.long().unique(return_inverse=True)
         starts = torch.searchsorted(rays, torch.arange(len(at) + 1, device=self._device))
         return BlendWeights(gaussians, starts, columns.int(), values)
+
+    def _list(self, layer: Int[Tensor, "n"], tiles: Int[Tensor, "entries"], splats: Int[Tensor, "entries"]) -> None:
+        """As in `Tiles`. A stable sort keeps the order of depth."""
+        self._keys, order = (layer[splats] * self._across * self._down + tiles).sort(stable=True)
+        self._splats = splats[order]
 
     def _tensor(self, indices: np.ndarray | int) -> Int[Tensor, "..."]:
         return torch.tensor(np.asarray(indices), device=self._device).long()

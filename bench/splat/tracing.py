@@ -1,5 +1,8 @@
 """What frozen Gaussians look like from one camera: silhouettes, the Gaussian that each pixel shows, blend weights."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 import torch
 from jaxtyping import Int, Int32
@@ -7,6 +10,7 @@ from jaxtyping import Int, Int32
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
 from bench.splat.cuda_tracing import CudaTracer
+from bench.splat.layers import in_layers
 from bench.splat.projection import as_array
 from bench.splat.ray_weights import trace_rays
 from bench.splat.render import project_into_tiles
@@ -37,6 +41,14 @@ class Tracer:
         self.camera, self._device = camera, gaussians.means.device
         splats, _, self._tiles, _ = project_into_tiles(gaussians.to("cpu"), camera, layers)
         self._splats = as_splats(as_array(splats))
+
+    def layered(self, layers: Int[np.ndarray, "n"]) -> Self:
+        """From a tracer made without layers, the one made with these, at a fraction of the cost."""
+        if not layers.any():
+            return self
+        tracer = copy(self)
+        tracer._tiles = in_layers(self._tiles, layers.astype(np.int32, copy=False))
+        return tracer
 
     def silhouettes(self, min_alpha: float) -> tuple[Indices, Indices]:
         """Every (layer, pixel) at which the layer's alpha exceeds `min_alpha`, tile by tile."""

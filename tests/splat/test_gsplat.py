@@ -93,6 +93,8 @@ def test_tracers_agree(seed, monkeypatch):
     np.testing.assert_array_equal(theirs.silhouettes(0.5), ours.silhouettes(0.5))
     rays = rng.integers(camera.width * camera.height, size=500), rng.integers(4, size=500), 0.01
     torch.testing.assert_close(vars(theirs.weights(*rays)), vars(ours.weights(*rays)), atol=2e-4, rtol=0)
+    later = cuda_tracing.CudaTracer(gaussians, camera).layered(layers)
+    torch.testing.assert_close(vars(later.weights(*rays)), vars(theirs.weights(*rays)))
 
 
 def test_a_tracer_of_nothing_finds_nothing():

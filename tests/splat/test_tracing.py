@@ -48,6 +48,17 @@ def test_silhouettes_are_where_a_layer_is_opaque(seed, axes):
     assert not found[alpha < 0.699].any()
 
 
+@given(seeds, kinds, st.integers(1, 3))
+def test_layers_given_later_give_the_same_answers(seed, axes, count):
+    (gaussians, camera), rng = random_scene(seed, 150, axes=axes), np.random.default_rng(seed)
+    layers, plain = rng.integers(-1, count, 150), Tracer(gaussians, camera)
+    shown, later, at_once = plain.heaviest(), plain.layered(layers), Tracer(gaussians, camera, layers)
+    rays = rng.integers(0, shown.size, 300), rng.integers(0, count, 300)
+    np.testing.assert_array_equal(later.silhouettes(0.5), at_once.silhouettes(0.5))
+    torch.testing.assert_close(vars(later.weights(*rays)), vars(at_once.weights(*rays)), atol=0, rtol=0)
+    np.testing.assert_array_equal(plain.heaviest(), shown)
+
+
 @given(seeds, kinds)
 def test_heaviest_gaussian_of_each_pixel(seed, axes):
     gaussians, camera = random_scene(seed, 15, axes=axes)

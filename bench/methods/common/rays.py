@@ -45,8 +45,12 @@ class Rays:
 
     def influence(self) -> Float[Tensor, "members"]:
         """Each Gaussian's blend weight, counted so that a small mask weighs as much as a large one."""
+        return self.spread((1 / self.sizes)[self.segments])
+
+    def spread(self, values: Float[Tensor, "rays"]) -> Float[Tensor, "members"]:
+        """Each Gaussian's blend weights, times their rays' `values`, summed."""
         probe = self.sizes.new_zeros(len(self.members), 1, requires_grad=True)
-        return torch.autograd.grad(self.blend(probe), probe, (1 / self.sizes)[self.segments, None])[0][:, 0]
+        return torch.autograd.grad(self.blend(probe), probe, values[:, None])[0][:, 0]
 
 
 def cast_rays(
@@ -57,16 +61,21 @@ def cast_rays(
     rng: np.random.Generator,
     nodes: Int[np.ndarray, "gaussians"] | None = None,
     matched: Bool[np.ndarray, "nodes masks"] | None = None,
-    min_alpha: float = 0.5,
+    min_alpha: float | None = 0.5,
 ) -> Rays | None:
     """Rays into the masks `matched` with each node, where the node drawn alone is more opaque than `min_alpha`.
 
+    With no `min_alpha`, they go where the node shows in the full scene, which the sight knows already.
     By default one node holds every Gaussian and is matched with every mask. None if there is no such pixel.
     """
     nodes = np.zeros(len(gaussians), np.int32) if nodes is None else nodes
     matched = np.tile(sight.areas(level) > 0, (nodes.max() + 1, 1)) if matched is None else matched
-    tracer = tracer_for(gaussians, sight.camera, np.where(matched.sum(axis=1)[nodes] > 0, nodes, -1))
-    layers, pixels = tracer.silhouettes(min_alpha)
+    layer_of = np.where(matched.sum(axis=1) > 0, np.arange(len(matched), dtype=np.int32), -1)[nodes]
+    tracer = sight.tracer.layered(layer_of) if sight.tracer else tracer_for(gaussians, sight.camera, layer_of)
+    if min_alpha is None:
+        layers, pixels = sight.visible_nodes(layer_of), np.arange(len(sight.shown), dtype=np.int32)
+    else:
+        layers, pixels = tracer.silhouettes(min_alpha)
     numbers = np.where(matched, matched.cumsum(dtype=np.int32).reshape(matched.shape) - 1, -1)
     segments, areas = _segments(layers, pixels, sight.masks(level), numbers, matched.sum())
     is_literal = config.form == "literal"
@@ -74,6 +83,7 @@ def cast_rays(
     if not len(drawn):
         return None
 
+    drawn = drawn[np.argsort(layers[drawn], kind="stable")]
     layers, pixels, weights = layers[drawn], pixels[drawn], None
     present, segments, sizes = np.unique(segments[drawn], return_inverse=True, return_counts=True)
     if is_literal:
@@ -105,7 +115,7 @@ def _segments(layers: np.ndarray, pixels: np.ndarray, masks: np.ndarray, numbers
     """The segment of each (layer, pixel), or -1; and each segment's area."""
     segments, areas = np.full(len(pixels), -1, np.int32), np.zeros(count + 1, np.int64)
     for index, pixel in enumerate(pixels):
-        if masks[pixel] >= 0:
+        if masks[pixel] >= 0 and layers[index] >= 0:
             segments[index] = numbers[layers[index], masks[pixel]]
             areas[segments[index]] += 1
     return segments, areas[:count]

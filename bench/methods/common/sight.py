@@ -9,8 +9,9 @@ from bench.priors.object_tree import ObjectTree, TreeConfig, build_object_tree
 from bench.priors.source import SegmentedView
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
+from bench.splat.cuda_tracing import CudaTracer
 from bench.splat.lanes import compiled
-from bench.splat.tracing import tracer_for
+from bench.splat.tracing import Tracer, tracer_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,13 +21,15 @@ class Sight:
     shown: Int[np.ndarray, "pixels"]
     """The Gaussian of greatest weight in each pixel, or -1."""
     embeddings: Float[np.ndarray, "tree_nodes d"] | None
+    tracer: Tracer | CudaTracer | None = None
+    """The one that found `shown`, if it was kept. It holds about 60 bytes for each Gaussian."""
 
     @staticmethod
-    def of(view: SegmentedView, gaussians: Gaussians, config: TreeConfig) -> "Sight":
+    def of(view: SegmentedView, gaussians: Gaussians, config: TreeConfig, keep_tracer: bool = False) -> "Sight":
         (masks, camera), embeddings = view.masks(), view.embeddings()
         tree = build_object_tree(masks.labels, config)
-        shown = tracer_for(gaussians, camera).heaviest().ravel()
-        return Sight(camera, tree, shown, None if embeddings is None else embeddings[tree.masks])
+        tracer, embeddings = tracer_for(gaussians, camera), None if embeddings is None else embeddings[tree.masks]
+        return Sight(camera, tree, tracer.heaviest().ravel(), embeddings, tracer if keep_tracer else None)
 
     def masks(self, level: int) -> Int[np.ndarray, "pixels"]:
         return self.tree.runs[level].repeat(self.tree.lengths)
@@ -36,7 +39,7 @@ class Sight:
 
     def visible_nodes(self, nodes: Int[np.ndarray, "gaussians"]) -> Int[np.ndarray, "pixels"]:
         """The node that each pixel shows in the full scene, or -1."""
-        return np.append(nodes, -1)[self.shown]
+        return np.append(nodes, nodes.dtype.type(-1)).take(self.shown)
 
     def overlaps(
         self, level: int, nodes: Int[np.ndarray, "n"], pixels: Int[np.ndarray, "n"] | slice, node_count: int

@@ -1,12 +1,14 @@
 """TreeGaussian's settings. docs/treegaussian.md says which values are the paper's and which are our choices."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from bench.config import SCALES, Config, Preset, Scale
 from bench.methods.common.config import LanguageConfig, RayConfig, TrainingConfig
 from bench.priors.object_tree import TreeConfig
+
+_SUPPORT_IN_LARGE_SCENES = 0.5
 
 
 class ClusterConfig(Config):
@@ -38,6 +40,14 @@ class DenoiseConfig(Config):
 class TreeGaussianConfig(RayConfig):
     dimensions: PositiveInt = 6
     """Of the instance features."""
+    views: NonNegativeInt = 64
+    """Most views that a stage learns from, evenly spaced; 0 takes all. CSD and language use all."""
+    region: Literal["silhouette", "visible"] = "silhouette"
+    """Region B. The paper's is where the node drawn alone is opaque; where it shows in the scene is cheaper to find."""
+    min_support: NonNegativeFloat = 0.0
+    """A Gaussian whose blend weights on a stage's rays sum to no more takes the feature of the nearest with more."""
+    usual_gaussians: NonNegativeInt = 200_000
+    """With more Gaussians, `rays` grows in proportion, and `min_support` is at least 0.5; 0 is no limit."""
     local: bool = True
     """Run the local stages. Without them every scale is answered from the global stage's clusters."""
     cascade: tuple[Scale, ...] = SCALES
@@ -60,6 +70,12 @@ class TreeGaussianConfig(RayConfig):
             raise ValueError("it must run from whole to subpart")
         return cascade
 
+    def sized_for(self, gaussians: int) -> Self:
+        if not 0 < self.usual_gaussians < gaussians:
+            return self
+        rays = self.rays * gaussians // self.usual_gaussians
+        return self.changed({"rays": rays, "min_support": max(self.min_support, _SUPPORT_IN_LARGE_SCENES)})
+
 
 def _as_printed(steps: int) -> TrainingConfig:
     return TrainingConfig(steps=steps, rate=1e-3, pull_reduction="sum", push_offset=1e-6)
@@ -68,6 +84,8 @@ def _as_printed(steps: int) -> TrainingConfig:
 PRESETS: dict[Preset, TreeGaussianConfig] = {
     "default": TreeGaussianConfig(),
     "paper": TreeGaussianConfig(
+        views=0,
+        usual_gaussians=0,
         tree=TreeConfig(min_share=0.0035),
         clusters=ClusterConfig(roots=64),
         global_stage=_as_printed(25_000),

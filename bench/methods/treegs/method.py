@@ -22,6 +22,7 @@ from bench.progress import track
 from bench.store.cache import Arrays
 
 _JITTER = 0.05  # Push cannot part prototypes that coincide, as they do in a node after a stage of pull.
+_KEPT_PROJECTIONS = 8_000_000  # of a Gaussian in a view; about 500 MB
 _LEARNING, _NOISE, _CLUSTERING = range(3)
 
 
@@ -37,7 +38,7 @@ class TreeGaussian:
         return [scale for scale in SCALES if scale == "whole" or scale in self.config.cascade]
 
     def fit(self, scene: Scene, seed: int) -> TreeModel:
-        cascade = _Cascade(scene, self.config, seed)
+        cascade = _Cascade(scene, self.config.sized_for(len(scene.gaussians)), seed)
         levels = [cascade.global_level()]
         for depth, scale in enumerate(self.config.cascade, 1):
             levels.append(
@@ -53,7 +54,9 @@ class _Cascade:
     def __init__(self, scene: Scene, config: TreeGaussianConfig, seed: int) -> None:
         self.gaussians, self.remember, self.config = scene.gaussians.to(scene.device), scene.remember, config
         self.positions, self.seed = scene.gaussians.means.numpy(), seed
-        self.sights = [Sight.of(view, self.gaussians, config.tree) for view in track(scene.views, "Building trees")]
+        keep = len(self.gaussians) * len(scene.views) <= _KEPT_PROJECTIONS
+        views = track(scene.views, "Building trees")
+        self.sights = [Sight.of(view, self.gaussians, config.tree, keep) for view in views]
 
     def global_level(self) -> Level:
         config = self.config
@@ -96,7 +99,9 @@ class _Cascade:
         self, depth: int, stage: Stage, given: object, learn: Callable[[np.random.Generator], Arrays]
     ) -> Arrays:
         """Keyed by just what learning reads, so that a change to anything else reuses it."""
-        rays = {name: getattr(self.config, name) for name in RayConfig.model_fields}
+        rays = {
+            name: getattr(self.config, name) for name in (*RayConfig.model_fields, "views", "region", "min_support")
+        }
         inputs = (self.seed, depth, self.config.tree, rays, stage.nodes, stage.level, stage.training, given)
         return self.remember("features", inputs, partial(learn, self._rng(depth, _LEARNING)))
 

@@ -75,6 +75,17 @@ def test_every_choice_of_a_segments_pixels_is_as_likely():
     assert 150 < min(draws.values()) <= max(draws.values()) < 250
 
 
+def test_with_no_least_alpha_rays_go_where_their_node_shows():
+    (gaussians, sight), rng = random_sight(0), np.random.default_rng(0)
+    nodes, matched = rng.integers(0, 3, COUNT), np.ones((3, len(sight.tree)), bool)
+    matched[1] = matched[2, ::2] = False
+    rays = cast_rays(gaussians, sight, 1, RayConfig(rays=0), rng, nodes, matched, None)
+    areas = np.zeros(matched.shape, int)
+    areas[rays.nodes, rays.masks] = rays.areas
+    assert np.array_equal(areas, sight.visible_overlaps(1, nodes, 3) * matched)
+    assert set(nodes[rays.members]) == {0, 2}
+
+
 def test_descent_is_adam_on_just_the_lessons_rows():
     def loss(step, lesson, rows):
         return (rows[0] - step * rows[1]).square().sum()

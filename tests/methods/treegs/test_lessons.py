@@ -3,6 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import normalize
 
 from bench.methods.common.sight import Sight
 from bench.methods.treegs.config import TreeGaussianConfig
@@ -88,6 +89,27 @@ def test_sampled_rays_estimate_the_literal_loss_and_gradient(evaluate, mode, tol
     assert len(set(losses)) == len(losses)
     assert np.mean(losses) == pytest.approx(literal[0], rel=0.01)
     assert (torch.stack(gradients).mean(dim=0) - literal[1]).norm() < tolerance * literal[1].norm()
+
+
+def test_the_forms_agree_where_nodes_show_too(evaluate):
+    visible = {"region": "visible"}
+    assert_agree(evaluate(visible | {"rays": 0, "min_weight": 0}), evaluate(visible | {"form": "literal"}))
+
+
+def test_only_gaussians_with_enough_support_keep_their_own_features(scene, sight, features):
+    config = TreeGaussianConfig().changed({"rays": 0, "min_weight": 0, "min_support": 0.5, "local_stage.steps": 0})
+    stage = Stage(scene.gaussians, np.zeros(len(features), int), 0, config.local_stage, config)
+    matched, modes = sight.areas(0)[None] > 0, np.zeros((1, 1), int)
+    learned = stage.learn(features.numpy(), [sight], lambda _: matched, modes, np.random.default_rng(0))
+    is_own = np.isclose(learned["features"], normalize(features), atol=1e-5).all(axis=1)
+
+    probe = torch.zeros(len(features), 1, requires_grad=True)
+    drawn = render(scene.gaussians, sight.camera, probe)
+    drawn.image[0, (drawn.alpha > 0.5) & torch.from_numpy(sight.tree.labels[0] >= 0)].sum().backward()
+    support = probe.grad[:, 0].numpy()
+    assert ((support > 0) & (support < 0.49)).any()
+    assert is_own[support > 0.51].all()
+    assert not is_own[support < 0.49].any()
 
 
 def test_the_switches_equal_the_modes(evaluate):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from bench.methods.method import Click, Query
+from bench.methods.treegs import method
 from bench.methods.treegs.config import PRESETS
 from bench.methods.treegs.method import TreeGaussian
 from bench.metrics.masks import iou
@@ -161,6 +162,10 @@ def test_the_seed_decides_the_model(remembering, base):
         ({"language.region": "silhouette"}, 3),
         ({"form": "literal"}, 0),
         ({"rays": 500}, 0),
+        ({"views": 3}, 0),
+        ({"region": "visible"}, 0),
+        ({"min_support": 0.5}, 0),
+        ({"usual_gaussians": 100}, 0),
     ],
     ids=str,
 )
@@ -168,6 +173,18 @@ def test_each_switch_changes_the_model_and_retrains_only_what_it_touches(remembe
     scene, computed = remembering
     assert digest(fit(scene, BRIEF | switch).arrays()) != base
     assert computed[-3:] == [False] * reused_stages + [True] * (3 - reused_stages)
+
+
+def test_a_model_is_the_same_whether_projections_are_kept_or_not(noisy, base, monkeypatch):
+    monkeypatch.setattr(method, "_KEPT_PROJECTIONS", 0)
+    assert digest(fit(noisy, BRIEF).arrays()) == base
+
+
+def test_only_large_scenes_get_more_rays_and_need_support():
+    default, paper = PRESETS["default"], PRESETS["paper"]
+    assert default.sized_for(200_000) == default
+    assert default.sized_for(1_000_000) == default.changed({"rays": 5 * default.rays, "min_support": 0.5})
+    assert paper.sized_for(1_000_000) == paper
 
 
 def test_a_model_is_the_same_whether_its_stages_are_remembered_or_not(noisy, remembering):
