@@ -23,7 +23,7 @@ _READABLE = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".ppm")
 _UNREADABLE = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw")
 _VIDEOS = (".mov", ".mp4")
 _SUBFOLDERS = ("", "images", "input")
-_MAX_SIDE = 1600  # No stage looks closer, under either preset, but the `paper` preset's masks.
+_MAX_SIDE = 1600  # As 3DGS shrinks its images. Every stage would otherwise decode and undistort 12 megapixels.
 _SIDEWAYS = (5, 6, 7, 8)
 
 
@@ -50,8 +50,9 @@ class Photographs:
         views = []
         for index, (focal, cx, cy, radial), pose in shots:
             photo = photos[index]
-            lens = Lens(posing.CAMERA_MODEL, *photo.size, (focal, cx, cy, radial))
-            camera = Camera(*photo.size, focal, focal, cx, cy, pose)
+            width, height = photo.size
+            lens = Lens(posing.CAMERA_MODEL, width, height, (focal, cx, cy, radial))
+            camera = Camera(width, height, focal, focal, cx, cy, pose)
             views.append(View(names[index], camera, replace(photo, storage=replace(photo.storage, lens=lens))))
         points = PointCloud(found["positions"], found["colours"])
         return Capture(self.folder.resolve().name, tuple(views), points, dropped_views=len(photos) - len(views))
