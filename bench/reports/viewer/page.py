@@ -49,10 +49,10 @@ class Page:
         self.status = gui.add_html("")
         self.buttons = [gui.add_button(label) for label in ("Download the selection", "Download the rest", "Clear")]
         self.comparison = gui.add_panel(visible=False)
-        with self.comparison.add_tab("Truth against prediction"):
+        with self.comparison.add_tab("Truth"):
             self.figures = gui.add_html("")
             self.picture = gui.add_image(np.zeros((1, 1, 3), np.uint8), jpeg_quality=92)
-        self.comparison.float(x=15, y=-15, width=760)
+        self.comparison.float(x=15, y=-15, width=640)
 
         self._on(form.on_submit, lambda _: session.ask_text(self.query.value))
         self._on(self.scale.on_update, lambda _: session.ask(session.question, self.scale.value))
