@@ -38,7 +38,9 @@ def prune_command(
     ] = None,
     stages: Annotated[
         list[str] | None,
-        typer.Option("--stage", help="Only this stage, and without a limit all of it; may be repeated."),
+        typer.Option(
+            "--stage", metavar="NAME", help="Only this stage, and without a limit all of it; may be repeated."
+        ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Remove every entry.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
