@@ -32,6 +32,19 @@ def schedule_or_die(optimiser, step, *rest):
 schedule, loop.schedule, loop._SECONDS_BETWEEN_CHECKPOINTS = loop.schedule, schedule_or_die, 0
 main()
 """
+HEAD_START = """
+import os, pathlib, time
+from bench.cli.main import main
+from bench.runs import torchrun
+
+def carry_out_late(*arguments):
+    while len(list(pathlib.Path(os.environ["BENCH_CACHE"]).glob("geometry/*.npz"))) < 4:
+        time.sleep(0.1)
+    return carry_out(*arguments)
+
+carry_out, torchrun.carry_out = torchrun.carry_out, carry_out_late
+main()
+"""
 
 
 def torchrun(start, options, out, cache):
@@ -81,6 +94,13 @@ def test_a_killed_rank_ends_the_other_and_training_carries_on_to_the_same_weight
     assert done.returncode == 0, done.stderr
     resumed = bench.load_record(json.loads(done.stdout.splitlines()[-1])["folder"])
     np.testing.assert_equal(weights_of(resumed), weights_of(first[0]))
+
+
+def test_rank_one_fits_half_the_scans_and_a_diverging_loss_stops_both_with_one_message(tmp_path):
+    (script := tmp_path / "head_start.py").write_text(HEAD_START)
+    done = torchrun([script], [*GCEPT, "--set=method.training.rate=1e9"], tmp_path / "runs", tmp_path / "cache")
+    assert (done.returncode, done.stderr.count("error: Training diverged")) == (1, 1), done.stderr
+    assert done.stderr.count("geometry reused") == 4
 
 
 @pytest.mark.parametrize(

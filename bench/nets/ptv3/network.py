@@ -64,7 +64,8 @@ class Ptv3(nn.Module):
 
     def draw(self, sites: Sites, scenes: range | None = None) -> Lots:
         """For a whole batch, keeping what concerns `scenes`. Seeds' results depend on the order of these draws."""
-        levels, curves, kept = [sites], [], {}
+        levels, curves = [sites], []
+        kept: dict[Block, Kept] = {}
         for _ in self.dec:
             levels.append(levels[-1].halved.coarse)
         shuffle = self.training and self.config.shuffle_orders
