@@ -18,6 +18,8 @@ from bench.runs.lookup import find_method, recorded_name, source_of
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.settings import preset_settings
 from bench.runs.stages import Exam
+from bench.scene.capture import Capture
+from bench.store.digest import digest
 
 AnyMethod = TypeVar("AnyMethod", bound=Method | TrainedMethod)
 
@@ -100,6 +102,12 @@ def usable_protocols(method: str, dataset: str, changes: Mapping[str, Any]) -> l
     settings = preset_settings("default", entry, DATASETS[dataset]).changed(changes)
     built, opened = entry.build(settings.method), DATASETS[dataset].open(dataset, None, settings.data)
     return [(protocol, scale) for protocol in _usable(entry, built, opened) for scale in _scales(entry, built)]
+
+
+def seen_of(method: TrainedMethod, capture: Capture) -> str:
+    """A hash of what the method reads of a scan."""
+    reads_views = method.geometry or getattr(method, "reads_views", False)
+    return capture.fingerprint() if reads_views else digest(capture.points)
 
 
 def task_kind(protocol: Protocol) -> TaskKind:

@@ -11,7 +11,7 @@ from bench.methods.trained import Task, TrainedMethod
 from bench.nets.training.loop import LOGS
 from bench.progress import track
 from bench.protocols.subject import ScanSubject
-from bench.runs.plan import Plan, task_kind
+from bench.runs.plan import Plan, seen_of, task_kind
 from bench.runs.record import SceneDetails, scene_folder
 from bench.runs.runner import Need, Training
 from bench.runs.scans import Scans
@@ -58,15 +58,18 @@ class SupervisedRunner:
     def train(self, folder: Path) -> Training:
         """Train, or carry on from where an interrupted run left off."""
         plan, method, stages = self.plan, self.plan.method, Stages(self.cache, "train split")
-        prepared = {
-            name: self._train.prepare(self._train.capture(name), Stages(self.cache, name))
-            for name in track(self._labels, "Preparing training scans")
-        }
+        prepared, seen = {}, {}
+        for name in track(self._labels, "Preparing training scans"):
+            capture = self._train.capture(name)
+            prepared[name] = self._train.prepare(capture, Stages(self.cache, name))
+            seen[name] = seen_of(method, capture)
         fits = {name: entry for name, (_, entry) in prepared.items() if entry}
         if fits:
             stages.costs["geometry"] = total(entry.cost for entry in fits.values())
-        source = file_digest(method.checkpoint) if method.checkpoint else digest([key for key, _ in prepared.values()])
-        inputs = (method.training_key + plan.source, self._task, plan.seed, self.kind, source, self._labels)
+        keys = [key for key, _ in prepared.values()]
+        source = file_digest(method.checkpoint) if method.checkpoint else digest(keys)
+        tuned_on = keys if method.checkpoint else []
+        inputs = (method.training_key + plan.source, self._task, plan.seed, self.kind, source, self._labels, *tuned_on)
         workspace = self.cache.workspace(inputs)
         scans = [partial(self._train.labelled, name, fits.get(name)) for name in self._train_names]
         weights = stages.run(
@@ -78,7 +81,7 @@ class SupervisedRunner:
         for log in filter(Path.is_file, (workspace / LOGS).rglob("*")):
             with atomic_write(folder / "training" / log.relative_to(workspace)) as copy:
                 copy.write(log.read_bytes())
-        fingerprints = {"input": source, "truth": digest(self._labels)}
+        fingerprints = {"input": source, "capture": digest(seen), "truth": digest(self._labels)}
         details = SceneDetails(facts=dict(self._trained.facts), fingerprints=fingerprints, stages=stages.costs)
         return Training(weights, details, {"checkpoint": source} if method.checkpoint else {})
 

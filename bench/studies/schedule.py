@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError, look_up
-from bench.runs.plan import Plan, chosen_scenes, make_plan, task_kind
+from bench.methods.method import UsesModels
+from bench.priors.weights import locate
+from bench.runs.plan import Plan, chosen_scenes, make_plan, seen_of, task_kind
 from bench.runs.record import Record
 from bench.store.digest import digest
+from bench.store.files import user_path
 from bench.studies.arms import Arm, Conditions, arms_of, cell_name, require_known
 from bench.studies.library import Library
 from bench.studies.study import Place, Study
@@ -92,13 +96,28 @@ class Schedule:
             return False
         if not all(own.items() <= record.details[scene].fingerprints.items() for scene, own in expected.items()):
             return False
+        if not self._has_these_models(record, plan):
+            return False
         if record.training is None or not len(plan.method.scans_used(1)):
             return True
         split: Any = plan.open_split("train")
         names = split.scene_names()
         used = [names[index] for index in plan.method.scans_used(len(names))]
         truth = self._once(plan, ("train", *used), lambda: digest({n: digest(split.point_truth(n)) for n in used}))
-        return record.training.fingerprints["truth"] == truth
+        what = ("seen", plan.method.geometry is None, getattr(plan.method, "reads_views", False), *used)
+        seen = self._once(plan, what, lambda: digest({n: seen_of(plan.method, split.capture(n)) for n in used}))
+        stated = record.training.fingerprints
+        return stated["truth"] == truth and stated.get("capture", seen) == seen
+
+    def _has_these_models(self, record: Record, plan: Plan) -> bool:
+        """Of those given by path. To look for the others might download them."""
+        names = {role: record.config[f"{role}.model"] for role in ("masks", "embeddings") if role in record.models}
+        names |= plan.method.models() if isinstance(plan.method, UsesModels) else {}
+        return all(
+            self._once(plan, ("model", name), partial(locate, name)).fingerprint == record.models.get(role)
+            for role, name in names.items()
+            if user_path(name).exists()
+        )
 
     def _once(self, plan: Plan, what: tuple, compute: Callable[[], Any]) -> Any:
         """Hashing the data is slow, and most cells share theirs."""

@@ -177,3 +177,31 @@ def test_an_edited_training_scan_trains_anew(tmp_path, monkeypatch, part):
     read = getattr(Synthetic, name)
     monkeypatch.setattr(Synthetic, name, edited)
     assert trained() != before
+
+
+def runs_left(study, settings, out):
+    return sum(map(len, bench.Ablation(study, settings=settings, seeds=1, out=out).schedule.batches()))
+
+
+def test_a_study_runs_again_after_an_edit_to_a_training_scan(tmp_path, monkeypatch):
+    def edited(self, scene):
+        found = capture(self, scene)
+        return replace(found, points=replace(found.points, colours=found.points.colours // (1 + (scene == "train3"))))
+
+    (study := tmp_path / "own.toml").write_text('method = "spunet"\ndataset = "synthetic"\n[rows]\nplain = {}')
+    bench.run("spunet", "synthetic", settings=settings_of("spunet"), out=tmp_path, pictures=False)
+    assert runs_left(study, settings_of("spunet"), tmp_path) == 0
+    capture = Synthetic.capture
+    monkeypatch.setattr(Synthetic, "capture", edited)
+    assert runs_left(study, settings_of("spunet"), tmp_path) == 1
+
+
+def test_a_study_runs_again_after_an_edit_to_a_model(tmp_path, monkeypatch):
+    (model := tmp_path / "own.safetensors").write_bytes(weights(1))
+    (study := tmp_path / "own.toml").write_text('method = "lift"\ndataset = "synthetic"\n[rows]\nplain = {}')
+    monkeypatch.setattr("bench.methods.lift.method.Lift.models", lambda _: {"method.own": str(model)}, raising=False)
+    settings = {"data.size": "tiny", "priors": "oracle", "geometry.steps": 10}
+    bench.run("lift", "synthetic", settings=settings, out=tmp_path, pictures=False)
+    assert runs_left(study, settings, tmp_path) == 0
+    overwrite(model, weights(2))
+    assert runs_left(study, settings, tmp_path) == 1

@@ -9,6 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from bench.errors import InputError
+from bench.progress import note
+from bench.store.digest import digest
 from bench.store.files import atomic_write
 
 
@@ -27,17 +29,18 @@ class TrainingState:
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser.{index}.{name}": tensor for name, tensor in moments.items()}
         facts = {"identity": self.identity, "step": str(step), "scaler": json.dumps(self.scaler.state_dict())}
-        return safetensors.torch.save({name: tensor.contiguous() for name, tensor in tensors.items()}, facts)
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        return safetensors.torch.save(tensors, facts | {"checksum": _checksum(tensors, facts)})
 
     def restore(self, path: Path) -> int:
-        """The number of steps that were done: 0 if there is no such file."""
+        """The number of steps that were done: 0 if the file is absent or damaged."""
         if not path.exists():
             return 0
         try:
-            with safe_open(path, "pt") as file:
-                facts, tensors = file.metadata() or {}, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except (SafetensorError, OSError) as error:
-            raise InputError(f"The checkpoint {path} is damaged ({error}). Delete it to train afresh.") from None
+            tensors, facts = _read(path)
+        except (SafetensorError, ValueError, TypeError) as error:
+            note(f"The checkpoint {path} is damaged ({error}), so training starts afresh")
+            return 0
         if facts.get("identity") != self.identity:
             raise InputError(f"The checkpoint {path} is of other scans, settings or seed. Delete it to train afresh.")
         weights: dict[str, torch.Tensor] = {}
@@ -58,3 +61,16 @@ class TrainingState:
 def save(path: Path, snapshot: bytes) -> None:
     with atomic_write(path) as file:
         file.write(snapshot)
+
+
+def _read(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
+    with safe_open(path, "pt") as file:
+        facts, tensors = file.metadata() or {}, {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    stated = facts.pop("checksum", None)
+    if "identity" not in facts or stated not in (None, _checksum(tensors, facts)):
+        raise ValueError("its checksum fails")
+    return tensors, facts
+
+
+def _checksum(tensors: dict[str, torch.Tensor], facts: dict[str, str]) -> str:
+    return digest(facts, {name: tensor.numpy() for name, tensor in tensors.items()})

@@ -61,13 +61,20 @@ def test_a_diverging_loss_stops_the_run_and_keeps_good_weights(tmp_path):
     assert load_file(tmp_path / loop.CHECKPOINT)["network.head.weight"].abs().max() < 1
 
 
-def test_foreign_and_damaged_checkpoints_are_refused(tmp_path):
+def test_a_foreign_checkpoint_is_refused(tmp_path):
     run(tmp_path)
     with pytest.raises(InputError, match="other scans, settings or seed"):
         run(tmp_path, identity="b")
-    (tmp_path / loop.CHECKPOINT).write_bytes(b"cut short")
-    with pytest.raises(InputError, match="damaged"):
-        run(tmp_path)
+
+
+def test_a_damaged_checkpoint_is_trained_again(tmp_path):
+    whole, path = run(tmp_path), tmp_path / loop.CHECKPOINT
+    data = path.read_bytes()
+    places = [0, data.index(b'"step":"') + 8, data.index(b'"identity":"') + 12, *range(9, len(data), len(data) // 12)]
+    flipped = (data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in places)
+    for damaged in (b"", data[:-9], *flipped):
+        path.write_bytes(damaged)
+        torch.testing.assert_close(run(tmp_path), whole, rtol=0, atol=0)
 
 
 def test_the_schedule_is_torchs_one_cycle():
