@@ -29,7 +29,7 @@ class MaskConfig(Config):
 class EmbeddingConfig(Config):
     model: str = "google/siglip-base-patch16-224"
     """SigLIP, CLIP or OpenCLIP: a Hugging Face name, a folder, or a file of OpenCLIP weights."""
-    architecture: str = "ViT-B-16"
+    architecture: str = Field("ViT-B-16", pattern=r"^[\w.-]+$")
     """The OpenCLIP architecture of a file of weights."""
     template: str = "{}"
     """The sentence in which a query is embedded."""

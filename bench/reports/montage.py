@@ -50,7 +50,7 @@ def query_picture(text: str) -> str:
 
 
 def shrunk(path: Path) -> Image.Image:
-    with Image.open(path) as image:
+    with Image.open(path, formats=("JPEG",)) as image:
         image.thumbnail((_WIDTH, _WIDTH), Image.Resampling.LANCZOS)
         return image.copy()
 

@@ -9,7 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field
 
 from bench.config import Scale
 from bench.oracles.diagnosis import Diagnosis
@@ -69,7 +69,7 @@ class Record(BaseModel):
     """The keys of `config` that differ from the preset."""
     models: dict[str, str] = {}
     environment: dict[str, Any] = {}
-    created: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+    created: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
     training: SceneDetails | None = None
     """Of a trained method's train split."""
     details: dict[str, SceneDetails] = {}

@@ -30,6 +30,7 @@ from bench.scene.photos import storage_of
 from bench.scene.storage import Storage
 from bench.scene.view import Mask
 from bench.splat.render import render
+from bench.store.archives import opened_zip
 from bench.store.cache import Arrays, Cache, read_arrays, write_arrays
 from bench.store.files import user_path
 
@@ -48,9 +49,17 @@ def save_scene(folder: Path, capture: Capture, gaussians: Gaussians, model: Arra
     }
     write_arrays(folder / "cameras.npz", cameras)
     geometry = [tensor.numpy() for tensor in vars(gaussians).values()], capture.frame
-    write_ply = partial(write_gaussians, gaussians=gaussians, frame=capture.frame)
+    write_ply = partial(write_gaussians, gaussians=gaussians, frame=capture.frame, for_2dgs=True)
     write_once(folder / "gaussians.ply", share_in, geometry, write_ply)
     write_once(folder / "model.npz", share_in, model, partial(write_arrays, arrays=model))
+
+
+def _stored_arrays(path: Path) -> Arrays:
+    try:
+        with opened_zip(path):
+            return read_arrays(path)
+    except (FileNotFoundError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Copy the run's folder again, or repeat the run.") from None
 
 
 class SavedScene:
@@ -74,9 +83,9 @@ class SavedScene:
         entry = find_method(method, {}) if method else self._own_entry()
         self._method = entry.build(entry.config("default").changed(self._section("method")))
         self.scales: tuple[Scale, ...] = tuple(self._method.scales)
-        self.model: Any = self._method.load(read_arrays(folder / "model.npz"))
+        self.model: Any = self._method.load(_stored_arrays(folder / "model.npz"))
 
-        saved = read_arrays(folder / "cameras.npz")
+        saved = _stored_arrays(folder / "cameras.npz")
         self.frame = Frame(saved["origin"], float(saved["unit"]))
         self.gaussians = read_gaussians(splat or folder / "gaussians.ply", self.frame)
         views = zip(saved["names"].tolist(), saved["intrinsics"].tolist(), saved["world_to_camera"], strict=True)

@@ -9,12 +9,10 @@ from numba import prange
 from torch import Tensor
 
 from bench.scene.camera import Camera
-from bench.scene.gaussians import Gaussians
+from bench.scene.gaussians import CONSTANT_TERM, Gaussians
 from bench.splat.camera_tensors import camera_tensors
 from bench.splat.lanes import inlined, threaded
 from bench.splat.projection import as_array
-
-CONSTANT_TERM = 0.28209479177387814
 
 
 def colours(gaussians: Gaussians, camera: Camera) -> Float[Tensor, "n 3"]:
