@@ -10,7 +10,7 @@ class LinkingConfig(Config):
     """Masks are compared on a sample of about this many Gaussians. The seed draws it."""
     min_iou: float = Field(0.7, gt=0, le=1)
     """Sets of masks merge while they agree better than this."""
-    match_iou: float = Field(0.65, gt=0, le=1)
+    match_iou: float = Field(0.5, gt=0, le=1)
     """A mask that agrees better than this with a set is evidence for it too."""
     doubt: NonNegativeFloat = 0.05
     """This share of two sets' size is added to their union, so that agreeing on a sliver links nothing."""
@@ -19,6 +19,8 @@ class LinkingConfig(Config):
 class NamingConfig(Config):
     by_area: bool = True
     """A mask's embedding counts by the mask's area."""
+    shrinkage: NonNegativeFloat = 1.0
+    """So many masks of the usual size and the scene's mean embedding join each node's, against lucky glimpses."""
     centring: float = Field(0.7, ge=0, le=1)
     """This share of the scene's mean embedding is taken from each node's, so that no text attracts everything."""
     support: NonNegativeFloat = 0.8
@@ -27,6 +29,8 @@ class NamingConfig(Config):
     """A text whose best node scores less, in spreads, selects nothing; 0 always selects."""
     instances: bool = True
     """A text also selects the nodes that look like its best one and score nearly as well."""
+    part_nouns: bool = True
+    """An English text that names a part, such as "mug handle", chooses among the parts of its best whole."""
 
 
 class TreeLiftConfig(Config):

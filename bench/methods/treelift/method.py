@@ -20,12 +20,14 @@ from bench.store.cache import Arrays
 
 Positions = Float[np.ndarray, "gaussians 3"]
 
+_FOR_QUERIES = {"centring", "support", "min_score", "instances", "part_nouns"}
+
 
 @dataclass(frozen=True)
 class TreeLift:
     config: TreeLiftConfig
 
-    version = 1
+    version = 2
     model_type = LiftedTree
 
     @property
@@ -33,7 +35,11 @@ class TreeLift:
         return SCALES
 
     def fit(self, scene: Scene, seed: int) -> LiftedTree:
-        return grow_tree(gather_evidence(scene, self.config.rays), scene.gaussians.means.numpy(), self.config, seed)
+        def grow() -> Arrays:
+            evidence = gather_evidence(scene, self.config.rays)
+            return grow_tree(evidence, scene.gaussians.means.numpy(), self.config, seed).arrays()
+
+        return self.load(scene.remember("tree", (self.config.model_dump(exclude={"naming": _FOR_QUERIES}), seed), grow))
 
     def load(self, arrays: Arrays) -> LiftedTree:
         return LiftedTree.from_arrays(arrays, self.config.naming)

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from scipy import sparse
 
 from bench.config import SCALES, Scale
 from bench.methods.method import Click, Query, Selection
 from bench.methods.treelift.config import NamingConfig
 from bench.methods.treelift.naming import Names
+from bench.methods.treelift.search import Search
+from bench.methods.treelift.wording import head_of, is_part_noun, singular
 from bench.store.cache import Arrays
-
-_NEARLY_AS_WELL = 0.9  # Of the best node's score, which another instance must reach.
-_MIN_LIKENESS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +42,21 @@ class LiftedTree:
         return LiftedTree(members, parents, owners, arrays["speakers"], names, config)
 
     def select_by_text(self, query: Query, scale: Scale) -> Selection:
-        """The best node of any level, or if that is coarser than `scale`, its best part."""
-        scores = self.names.scores(query.embedding, self.config)
-        if not np.any(scores > (self.config.min_score or -np.inf)):
+        """The best node of any level. It gives way to a part if the text names one, or `scale` is finer than it."""
+        config, names, text = self.config, self.names, query.embedding
+        # Not centred, or a thing that fills every view would cancel itself.
+        if not np.any(names.scores(text, 0, config.support) > (config.min_score or -np.inf)):
             return self._union([])
-        best = int(scores.argmax())
-        while self._depth(best) < SCALES.index(scale) and (parts := self._named_parts(best)).any():
-            scores = np.where(parts, scores, -np.inf)
-            best = int(scores.argmax())
-        return self._with_instances(best, scores) if self.config.instances else self._union([best])
+        scores = names.scores(text, config.centring, config.support)
+        search = Search(self.members, names, names.fits(text, config.centring), scores, scores)
+        noun = head_of(query.text)
+        is_part = config.part_nouns and is_part_noun(noun)
+        if is_part:
+            search = search.among_parts()
+        for _ in range(max(self._depth(search.best), is_part), SCALES.index(scale)):
+            search = search.among_parts(search.best)
+        is_one_part = is_part and noun == singular(noun)
+        return search.grown() if config.instances and not is_one_part else self._union([search.best])
 
     def select_by_click(self, click: Click, scale: Scale) -> Selection:
         owners = self.owners[SCALES.index(scale), click.gaussians]
@@ -79,18 +84,3 @@ class LiftedTree:
 
     def _depth(self, node: int) -> int:
         return 0 if self.parents[node] < 0 else 1 + self._depth(self.parents[node])
-
-    def _named_parts(self, node: int) -> Bool[np.ndarray, "nodes"]:
-        """Its children and theirs."""
-        is_child = self.parents == node
-        return (is_child | np.append(is_child, False)[self.parents]) & self.names.is_named
-
-    def _with_instances(self, best: int, scores: Float[np.ndarray, "nodes"]) -> Selection:
-        others = np.flatnonzero((scores > _NEARLY_AS_WELL * scores[best]) & (self.names.likeness(best) > _MIN_LIKENESS))
-        chosen = [best]
-        for node in others[np.argsort(-scores[others])].tolist():
-            # A node that holds a chosen one fits the text for that reason, and is no further instance.
-            held = self.members[chosen]
-            if np.all(held[:, self._union([node])].sum(axis=1) < held.sum(axis=1) / 2):
-                chosen.append(node)
-        return self._union(chosen)

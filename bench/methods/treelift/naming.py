@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float
 
+from bench.methods.common.perceptron import unit
 from bench.methods.treelift.config import NamingConfig
 from bench.methods.treelift.evidence import Evidence
 from bench.methods.treelift.linking import Links
@@ -17,7 +18,7 @@ class Names:
     embeddings: Float[np.ndarray, "nodes d"]
     """Of unit length, or zero for a node with no embedded mask."""
     centre: Float[np.ndarray, "d"]
-    """The mean embedding of the scene's masks."""
+    """The mean embedding of the scene's masks, each weighted by its side."""
     spread: Float[np.ndarray, ""]
     """The unit of scores: the standard deviation of the masks' cosines with an arbitrary direction."""
     rates: Float[np.ndarray, "nodes"]
@@ -25,12 +26,18 @@ class Names:
 
     @staticmethod
     def of(links: Links, evidence: Evidence, config: NamingConfig) -> "Names":
-        embeddings, count = evidence.embeddings, max(len(evidence.embeddings), 1)
-        weights = (links.ious * evidence.areas).tocsr() if config.by_area else links.ious
-        centre = embeddings.sum(axis=0) / count
-        spread = np.linalg.norm(embeddings - centre) / np.sqrt(count * len(centre))
+        embeddings, is_embedded = evidence.embeddings, evidence.is_embedded
+        # What a crop can tell grows with its side. So a floor of many tiles does not pass for the whole scene.
+        sides = np.sqrt(evidence.areas[is_embedded])
+        centre = sides @ embeddings / max(sides.sum(), 1e-30)
+        spread = np.linalg.norm(embeddings - centre) / np.sqrt(max(embeddings.size, 1))
+
+        ious = links.ious[:, is_embedded]
+        weights = ious * sides**2 if config.by_area else ious
+        means = weights @ embeddings / weights.sum(axis=1).clip(min=1e-30)[:, None]
+        seen, doubt = (ious @ sides)[:, None], config.shrinkage * sides.sum() / max(len(sides), 1)
         rates = links.own.sum(axis=1) / (links.chances + _UNSEEN_MISSES)
-        return Names(_unit(weights[:, evidence.is_embedded] @ embeddings), centre, np.array(max(spread, 1e-6)), rates)
+        return Names(unit(seen * means + doubt * centre) * (seen > 0), centre, np.array(max(spread, 1e-6)), rates)
 
     @property
     def is_named(self) -> Bool[np.ndarray, "nodes"]:
@@ -41,16 +48,12 @@ class Names:
         fits = (texts @ self.embeddings.T - centring * (texts @ self.centre)[..., None]) / self.spread
         return np.where(self.is_named, fits, -np.inf)
 
-    def scores(self, text: Float[np.ndarray, "d"], config: NamingConfig) -> Float[np.ndarray, "nodes"]:
+    def scores(self, text: Float[np.ndarray, "d"], centring: float, support: float) -> Float[np.ndarray, "nodes"]:
         """Fragments and chance unions often fit a text as well as the thing does, but few views agree on them."""
-        return self.fits(text, config.centring) - config.support * (1 - self.rates)
+        return self.fits(text, centring) - support * (1 - self.rates)
 
     def likeness(self, node: int) -> Float[np.ndarray, "nodes"]:
         """Each node's cosine with this one, without the direction that all masks share."""
-        common = _unit(self.centre)
-        looks = _unit(self.embeddings - np.outer(self.embeddings @ common, common))
+        common = unit(self.centre)
+        looks = unit(self.embeddings - np.outer(self.embeddings @ common, common))
         return looks @ looks[node]
-
-
-def _unit(vectors: Float[np.ndarray, "*n d"]) -> Float[np.ndarray, "*n d"]:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-30)

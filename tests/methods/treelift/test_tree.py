@@ -48,8 +48,8 @@ def tree_of(views, **changes):
     return grow_tree(evidence_of(views), POSITIONS, TreeLiftConfig().changed(changes), 0)
 
 
-def ask(tree, scale="whole", **shares):
-    return tree.select_by_text(Query("", meaning(**shares)), scale)
+def ask(tree, scale="whole", text="", **shares):
+    return tree.select_by_text(Query(text, meaning(**shares)), scale)
 
 
 def click(tree, gaussian, scale="whole"):
@@ -72,6 +72,48 @@ def test_a_text_chooses_its_level_and_a_scale_descends():
     assert not click(tree, 150).any()
 
 
+def test_a_part_named_after_its_whole_is_not_the_whole():
+    wording = {"text": "mug handle", "mug": 1, "handle": 0.4}
+    body = ((20, 50), False, look(mug=0.7, other=0.3))
+    views = [(span(EVERYTHING), [*TABLE, body])] * 6
+    assert np.array_equal(ask(tree_of(views), **wording), span(HANDLE))
+    assert ask(tree_of(views, **{"naming.part_nouns": False}), **wording)[span(MUG)].all()
+
+
+def test_a_part_noun_keeps_a_node_that_neither_has_a_part_nor_is_one():
+    assert np.array_equal(ask(tree_of(SIX_VIEWS), text="apple leaf", apple=1), span(APPLE))
+
+
+def test_a_part_in_the_plural_is_every_instance():
+    legs = [((start, start + 10), False, look(leg=1)) for start in (110, 130, 150)]
+    tree = tree_of([(span(EVERYTHING), [*TABLE, *legs, ((105, 190), True, look(other=1))])] * 6)
+    assert np.array_equal(ask(tree, text="legs of it", other=1, leg=0.5), span((110, 120), (130, 140), (150, 160)))
+    assert ask(tree, text="its leg", other=1, leg=0.5).sum() == 10
+
+
+def test_a_thing_that_fills_every_view_is_found():
+    pieces = [((start, start + 10), False, look(mug=1, other=0.1)) for start in range(0, 150, 10)]
+    tree = tree_of(
+        [(span(EVERYTHING), [((0, 150), True, look(mug=1)), ((190, 200), True, look(apple=1)), *pieces])] * 6
+    )
+    assert np.array_equal(ask(tree, mug=1), span((0, 150)))
+
+
+def test_a_lucky_glimpse_loses_to_a_thing_that_is_seen_well():
+    views = [[(MUG, True, look(mug=1, other=0.5)), TABLE[2], ((150, 152), True, look(mug=1))]] * 2
+    views = [(span(EVERYTHING), masks) for masks in views]
+    alone = {"naming.instances": False}
+    assert np.array_equal(ask(tree_of(views, **alone), mug=1), span(MUG))
+    assert np.array_equal(ask(tree_of(views, **alone, **{"naming.shrinkage": 0}), mug=1), span((150, 152)))
+
+
+def test_a_thing_masked_in_pieces_is_put_together():
+    pieces = [((100, 130), True, look(wall=1)), ((100, 190), True, look(wall=1, other=0.3))]
+    views = [(span(EVERYTHING), [*TABLE, *pieces])] * 6
+    assert np.array_equal(ask(tree_of(views), wall=1), span((100, 190)))
+    assert np.array_equal(ask(tree_of(views, **{"naming.instances": False}), wall=1), span((100, 130)))
+
+
 def test_an_absent_thing_selects_nothing():
     assert not ask(tree_of(SIX_VIEWS), giraffe=1).any()
     assert ask(tree_of(SIX_VIEWS, **{"naming.min_score": 0}), giraffe=1).any()
@@ -79,7 +121,7 @@ def test_an_absent_thing_selects_nothing():
 
 def test_every_instance_is_selected_but_not_what_holds_one():
     legs = [((start, start + 10), False, look(leg=1)) for start in (110, 130, 150)]
-    views = [(span(EVERYTHING), [*TABLE, *legs, ((105, 190), True, look(leg=1, other=0.3))])] * 6
+    views = [(span(EVERYTHING), [*TABLE, *legs, ((105, 190), True, look(leg=0.5, other=1))])] * 6
     assert np.array_equal(ask(tree_of(views), leg=1), span((110, 120), (130, 140), (150, 160)))
     assert ask(tree_of(views, **{"naming.instances": False}), leg=1).sum() == 10
 
@@ -89,7 +131,7 @@ def test_a_chance_union_loses_to_the_thing_that_most_views_agree_on():
     views = [(span(EVERYTHING), [thing, TABLE[2], *[union] * (index < 2)]) for index in range(12)]
     assert np.array_equal(ask(tree_of(views), mug=1), span(MUG))
     assert np.array_equal(click(tree_of(views), 5), span(MUG))
-    assert np.array_equal(ask(tree_of(views, **{"naming.support": 0}), mug=1), span((0, 100)))
+    assert np.array_equal(ask(tree_of(views, **{"naming.support": 0, "naming.shrinkage": 0}), mug=1), span((0, 100)))
 
 
 @pytest.mark.parametrize("batch", [2048, 4])
