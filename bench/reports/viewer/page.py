@@ -25,6 +25,11 @@ _HIDDEN = "hidden"
 class Page:
     """Events queue up for `step`, so the model is asked one thing at a time, in order, on the caller's thread."""
 
+    # mypy takes the `value` of viser's controls to be read-only.
+    query: Any
+    scale: Any
+    view: Any
+
     def __init__(self, server: viser.ViserServer, session: Session) -> None:
         self.server, self.session, scene = server, session, session.scene
         self.events: SimpleQueue[Callable[[], None]] = SimpleQueue()
