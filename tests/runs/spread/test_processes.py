@@ -1,7 +1,9 @@
 import os
+import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -77,3 +79,10 @@ def test_processes_give_the_serial_run_after_a_kill_and_after_ctrl_c(tmp_path, m
     monkeypatch.setenv("BENCH_CACHE", str(tmp_path / "serial"))
     serial = bench.run(method, "synthetic", **options)
     assert (mended.metrics, essence(mended)[1:]) == (serial.metrics, essence(serial)[1:])
+
+
+@pytest.mark.slow
+def test_the_manuals_example_works(tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "scaling.md").read_text(encoding="utf-8")
+    (tmp_path / "example.py").write_text(*re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    assert "'miou': 0." in subprocess.check_output([sys.executable, "example.py"], cwd=tmp_path, text=True)
