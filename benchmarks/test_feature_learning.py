@@ -2,7 +2,8 @@
 
 The bar is one point under the mIoU of the default settings. Each form climbs a ladder until it gets there, and its
 times are interpolated between the last two rungs. The bar and our rungs are means over seeds. The literal form is too
-slow for that, so it climbs twice and its better time counts: with the default views and region, and with ours.
+slow for that. It climbs with one seed, then tries the last rung that it failed with another, and with our views and
+region. If that passes it climbs with those too, and its better time counts.
 
 Our feature learning includes all that our stages do to a view. The literal form's is its steps alone. Neither includes
 `Sight.of`, which both need, and whose projections we reuse; the times of the whole stage include everything.
@@ -37,8 +38,8 @@ from benchmarks.timing import report, threads
 DEFAULT = PRESETS["default"]
 SEEDS = (0, 1, 2)
 QUICK = {"region": "visible", "rays": 4096}
-VIEWS_AT_STEPS = {25: 4, 40: 6, 70: 12, 100: 16, 200: 24, 300: 32}
-OUR_LADDER = [(steps, QUICK | {"views": views}) for steps, views in VIEWS_AT_STEPS.items()]
+VIEWS_AT_STEPS = {25: 4, 70: 12, 100: 16, 200: 24}
+OUR_LADDER = [(steps, QUICK | {"views": views}) for steps, views in VIEWS_AT_STEPS.items()] + [(300, {"rays": 6144})]
 LITERAL_STEPS = (10, 20, 40, 80, 160, 300)
 """Steps are those of a local stage. The global stage takes twice as many, as in the default schedule."""
 PATIENCE = 30
@@ -69,9 +70,10 @@ class Case:
 
     def warm_up(self):
         """Compiles the kernels."""
+        embedded = next(view for view in self.scene.views if view.embedding_entry)
         for form in ("kept", "literal"):
             brief = DEFAULT.changed({"form": form, "global_stage.steps": 1, "local_stage.steps": 1, "cascade": "part"})
-            TreeGaussian(brief).fit(replace(self.scene, views=self.scene.views[:1]), 0)
+            TreeGaussian(brief).fit(replace(self.scene, views=(embedded,)), 0)
 
     def rung(self, steps, settings, seeds):
         """Only the stages that the scale needs are run."""
@@ -85,12 +87,12 @@ class Case:
         print(f"\n{config.form}, {config.region}: {figures}, mIoU by seed {mious.round(1)}", end="")
         return rung
 
-    def climb(self, ladder, bar, seeds, patience=PATIENCE):
+    def climb(self, ladder, bar, seeds):
         """Where the ladder reaches the bar; or if it does not, its last rung, whose times are then too low."""
         rungs = []
         for steps, settings in ladder:
             rungs.append(self.rung(steps, settings, seeds))
-            if rungs[-1].miou >= bar or rungs[-1].learning_seconds > patience:
+            if rungs[-1].miou >= bar or rungs[-1].learning_seconds > PATIENCE:
                 break
         last = np.array(rungs[-2:] if rungs[-1].miou >= bar else rungs[-1:])
         return Rung(*(np.interp(bar, last[:, 0], column).item() for column in last.T))
@@ -141,10 +143,10 @@ def speed_up(benchmark, case):
         ours = case.climb(OUR_LADDER, bar, SEEDS)
         ours = ours if ours.miou > bar - 1e-6 else default
         plain = case.climb(literal_ladder(), bar, SEEDS[:1])
-        like_ours = literal_ladder(region=QUICK["region"], views=int(np.ceil(ours.views)))
-        literal = min(
-            plain, case.climb(like_ours, bar, SEEDS[1:2], plain.learning_seconds), key=attrgetter("learning_seconds")
-        )
+        literal, like_ours = plain, literal_ladder(region=QUICK["region"], views=int(np.ceil(ours.views)))
+        failed = like_ours[max(np.searchsorted(LITERAL_STEPS, plain.steps) - 1, 0)]
+        if case.rung(*failed, SEEDS[1:2]).miou >= bar:
+            literal = min(plain, case.climb(like_ours, bar, SEEDS[1:2]), key=attrgetter("learning_seconds"))
     report(benchmark, **{f"kept_{name}": value for name, value in ours._asdict().items()})
     report(benchmark, **{f"literal_{name}": value for name, value in literal._asdict().items()})
     learning, whole_stage = literal.learning_seconds / ours.learning_seconds, literal.stage_seconds / ours.stage_seconds
