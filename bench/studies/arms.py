@@ -15,6 +15,7 @@ from bench.runs.settings import preset_settings
 from bench.studies.study import Place, Study
 
 _ABSENT = object()
+_RETIRED = {"method.vote_doubt": 0.1}  # Settings that only stored records have, with the defaults that they had.
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def cell_name(study: Study, place: Place) -> str:
 
 def changes_in(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """A setting that is newer than `config` is taken to have had its default."""
+    defaults = {**_RETIRED, **defaults}
     return json.dumps({k: v for k, v in _as_saved(config).items() if v != defaults.get(k, _ABSENT)}, sort_keys=True)
 
 

@@ -1,5 +1,8 @@
 """TreeLift's settings."""
 
+from collections.abc import Mapping
+from typing import Any, Self
+
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from bench.config import Config, Preset
@@ -21,7 +24,7 @@ class NamingConfig(Config):
     """A mask's embedding counts by the mask's area."""
     shrinkage: NonNegativeFloat = 1.0
     """So many masks of the usual size and the scene's mean embedding join each node's, against lucky glimpses."""
-    centring: float = Field(0.7, ge=0, le=1)
+    centring: float = Field(0.85, ge=0, le=1)
     """This share of the scene's mean embedding is taken from each node's, so that no text attracts everything."""
     support: NonNegativeFloat = 0.8
     """What a node loses, in spreads, if the views that see it have no mask of it."""
@@ -38,14 +41,16 @@ class TreeLiftConfig(Config):
     """Most rays to trace in a view, on a grid; 0 traces every pixel."""
     min_vote: float = Field(0.4, gt=0, lt=1)
     """A Gaussian belongs to a node if more than this share of its weight lies in the node's masks."""
-    vote_doubt: NonNegativeFloat = 0.1
-    """This share of its peak weight votes against, so that a glimpse through a node is no membership."""
     smoothing: NonNegativeInt = 4
     """Rounds in which votes spread to neighbouring Gaussians."""
     trust_levels: bool = True
     """Of nested nodes, the whole is the one whose masks were most often wholes. Otherwise it is the best supported."""
     linking: LinkingConfig = LinkingConfig()
     naming: NamingConfig = NamingConfig()
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """Stored runs of version 1 also name `vote_doubt`, which bore only on their fit."""
+        return super().changed({key: value for key, value in changes.items() if key != "vote_doubt"})
 
 
 PRESETS: dict[Preset, TreeLiftConfig] = {"default": TreeLiftConfig(), "paper": TreeLiftConfig()}

@@ -47,7 +47,7 @@ class TreeLift:
 
 def grow_tree(evidence: Evidence, positions: Positions, config: TreeLiftConfig, seed: int) -> LiftedTree:
     links = link(evidence, config.linking, np.random.default_rng(seed))
-    votes = vote(links, evidence, config.vote_doubt)
+    votes = vote(links, evidence)
     is_found = (votes > config.min_vote).sum(axis=1) > 0
     links, votes = links[is_found], votes[is_found]
 

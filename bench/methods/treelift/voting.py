@@ -13,13 +13,13 @@ _NEIGHBOURS = 8  # With the Gaussian itself.
 _MIN_SPREAD = 0.1  # Smaller votes are not spread, which keeps them sparse.
 
 
-def vote(links: Links, evidence: Evidence, doubt: float) -> sparse.csr_array:
+def vote(links: Links, evidence: Evidence) -> sparse.csr_array:
     """(nodes, gaussians): the share of a Gaussian's weight that lies in the node's masks, counted by their IoUs."""
     ious, seen = links.ious, evidence.seen.tocsc()
     trust = sparse.csr_array((ious.data, evidence.views[ious.indices], ious.indptr), (ious.shape[0], seen.shape[0]))
     votes = ious @ evidence.mass
     cast = _products_at(votes.indptr, votes.indices, trust.toarray(), seen.indptr, seen.indices, seen.data)
-    votes.data /= cast + doubt * evidence.peaks[votes.indices]
+    votes.data /= cast
     return votes
 
 

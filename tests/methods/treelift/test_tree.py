@@ -173,6 +173,6 @@ def test_votes_are_the_share_of_weight_inside_the_masks():
     masks = [[((rng.integers(20), 100 + rng.integers(20)), True, look())] for _ in range(5)]
     evidence = evidence_of([(rng.random(COUNT) * (rng.random(COUNT) < 0.7), own) for own in masks])
     ious = rng.random((3, 5)) * (rng.random((3, 5)) < 0.7)
-    votes = vote(linking.Links(sparse.csr_array(ious), np.ones(3)), evidence, 0.1)
+    votes = vote(linking.Links(sparse.csr_array(ious), np.ones(3)), evidence)
     seen = evidence.seen.toarray()
-    assert np.allclose(votes.toarray(), ious @ evidence.mass / (ious @ seen + 0.1 * seen.max(axis=0) + 1e-30))
+    assert np.allclose(votes.toarray(), ious @ evidence.mass / (ious @ seen + 1e-30))
