@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from bench.errors import InputError
+from bench.errors import InputError, install_command
 from bench.progress import note
 from bench.store.archives import opened_zip
 from bench.store.digest import digest, file_digest
@@ -120,7 +120,7 @@ def import_extra(module: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        raise InputError(f'This model needs {module}. In the checkout, run: pip install ".[paper]"') from None
+        raise InputError(f"This model needs {module}. Run: {install_command('paper')}") from None
 
 
 def load_transformer(model_class: Any, folder: Path, device: "torch.device") -> Any:

@@ -12,6 +12,7 @@ from bench.errors import InputError, look_up
 from bench.runs.plan import make_plan
 from bench.runs.record import Record
 from bench.runs.run import run
+from bench.runs.trust import code_named, require_trust
 from bench.scene.json_files import read_json
 from bench.store.cache import scratch_folder
 from bench.store.files import atomic_write, user_path
@@ -85,7 +86,9 @@ def calibrate(expected: Path | str, seeds: int, cases: Sequence[str] = (), devic
 
 
 def _read(path: Path | str) -> Expectations:
-    return read_json(user_path(path), Expectations, "a file of expected values")
+    found = read_json(user_path(path), Expectations, "a file of expected values")
+    require_trust(path, (named for case in found.cases.values() for named in code_named(case.method, case.settings)))
+    return found
 
 
 def _chosen(expectations: Expectations, names: Sequence[str]) -> dict[str, Case]:

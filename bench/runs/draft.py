@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from bench.datasets.one_capture import OneCapture
 from bench.errors import InputError, abridged
 from bench.methods.external.config import ExternalConfig
 from bench.oracles.diagnosis import diagnose
@@ -52,7 +53,7 @@ class Draft:
         self.folder = self.record.make_folder(out)
         self.outcomes: dict[str, Outcome] = {}
         self.failures: dict[str, Failure] = {}
-        if unlabelled:
+        if unlabelled and not isinstance(plan.dataset, OneCapture):
             note(f"No labels were found for {abridged(unlabelled)}, which will not be scored.")
 
     def add(self, name: str, result: Outcome | Training | Failure) -> None:

@@ -13,6 +13,7 @@ from bench.methods.external.config import ExternalConfig
 from bench.runs import plugins
 from bench.runs.catalog import METHODS, MethodEntry
 from bench.runs.code_files import files_digest, module_files, named_files, reachable
+from bench.runs.trust import is_plugin_file
 from bench.store.digest import digest
 from bench.store.files import user_path
 
@@ -23,7 +24,7 @@ def find_method(method: str, changes: Mapping[str, Any]) -> MethodEntry:
         return replace(METHODS[method], factory="bench.methods.external.on_points:ExternalOnPoints", is_trained=True)
     if method in METHODS:
         return METHODS[method]
-    if ":" in method or method.endswith(".py"):
+    if is_plugin_file(method):
         return plugins.from_file(method)
     points = plugins.installed()
     look_up("method", method, {**METHODS, **points})

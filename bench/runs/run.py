@@ -8,7 +8,6 @@ from typing import Any
 
 from bench.progress import showing_progress
 from bench.runs.draft import Draft
-from bench.runs.draft import summarise as summarise
 from bench.runs.failure import attempt
 from bench.runs.plan import Plan
 from bench.runs.record import Record

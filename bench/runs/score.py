@@ -18,11 +18,11 @@ from bench.protocols.files.opengaussian import TextFeatures
 from bench.protocols.protocol import Protocol, Score
 from bench.protocols.registry import PROTOCOLS
 from bench.runs.catalog import DATASETS
+from bench.runs.draft import summarise
 from bench.runs.official import compare_with_official
 from bench.runs.plan import chosen_scenes, require_truth
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record, SceneDetails, environment, load_record
-from bench.runs.run import summarise
 from bench.runs.settings import DataConfig
 from bench.store.cache import Cache
 from bench.store.cost import measure

@@ -99,6 +99,16 @@ class Cache:
             ) from None
 
 
+class ClosedCache(Cache):
+    """Gives what it has, and computes nothing."""
+
+    def entry(self, stage: str, inputs: object, compute: Callable[[], Arrays]) -> Entry:
+        return super().entry(stage, inputs, lambda: self.on_miss(stage, compute))
+
+    def on_miss(self, stage: str, compute: Callable[[], Arrays]) -> Arrays:
+        raise LookupError(f"The cache lacks {stage}.")
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A folder for throwaway runs, which meanwhile use an empty cache in it, so that they compute every stage."""

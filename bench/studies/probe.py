@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NoReturn
 
 from bench.runs.run import carry_out
-from bench.store.cache import Arrays, Cache, Entry
+from bench.store.cache import Arrays, ClosedCache
 from bench.studies.schedule import Job
 
 
@@ -14,13 +13,12 @@ class NotCached(BaseException):
     """Its argument is the stage. A run would take an Exception for a scene's failure, and go on."""
 
 
-class ReadOnlyCache(Cache):
-    def entry(self, stage: str, inputs: object, compute: Callable[[], Arrays]) -> Entry:
-        def refuse() -> NoReturn:
-            raise NotCached(stage)
-
+class ReadOnlyCache(ClosedCache):
+    def on_miss(self, stage: str, compute: Callable[[], Arrays]) -> Arrays:
         # Words take no time to embed, and would hide the stages that do.
-        return super().entry(stage, inputs, compute if stage == "text" else refuse)
+        if stage == "text":
+            return compute()
+        raise NotCached(stage)
 
 
 def first_missing_stage(job: Job, device: str) -> str:

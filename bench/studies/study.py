@@ -1,6 +1,5 @@
 """A study as data: a base run, named changes to it for rows and for columns, and seeds."""
 
-import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,13 +9,13 @@ from natsort import natsorted
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from bench.config import PRESETS, Config, Scale
-from bench.errors import InputError, abridged, look_up
+from bench.errors import InputError, look_up
 from bench.runs.catalog import DATASETS
+from bench.runs.trust import code_named, require_trust
 from bench.store.files import user_path
 from bench.studies.measures import MEASURES
 
 _SHIPPED = Path(__file__).with_name("shipped")
-_TRUST = "BENCH_TRUST_STUDY"
 
 SCENES_SHOWN = 2
 """In a study's pictures."""
@@ -56,11 +55,7 @@ class Change(Config):
                 yield from self.on[name].layers(*names)
 
     def code(self) -> Iterator[str]:
-        """The plug-in files and commands that it names."""
-        if self.method and ":" in self.method:
-            yield self.method
-        if command := self.set.get("method.command"):
-            yield str(command)
+        yield from code_named(self.method, self.set)
         for change in self.on.values():
             yield from change.code()
 
@@ -142,12 +137,8 @@ def load_study(name: str | Path) -> Study:
     """`name` is a shipped study's, or the path of a .toml file."""
     path = user_path(name) if Path(name).suffix.lower() == ".toml" else look_up("study", str(name), shipped_studies())
     study = read_toml(path, Study, "a study", {"name": path.stem, "title": path.stem})
-    code = [named for change in (study, *study.rows.values(), *study.columns.values()) for named in change.code()]
-    if code and os.environ.get(_TRUST) != "1":
-        raise InputError(
-            f"{path} names code to run: {abridged(map(repr, dict.fromkeys(code)), len(code))}. "
-            f"If you wrote or have read that code, set {_TRUST}=1 and try again."
-        )
+    changes = (study, *study.rows.values(), *study.columns.values())
+    require_trust(path, (named for change in changes for named in change.code()))
     return study
 
 

@@ -21,6 +21,7 @@ from bench.priors.weights import locate
 from bench.protocols.files.instances import write_instances
 from bench.protocols.files.labels import write_labels
 from bench.protocols.files.masks import write_mask
+from bench.runs.check import check
 from bench.store.bundles import unbundle
 from bench.studies.archive import load_records
 from bench.studies.arms import Conditions, arms_of
@@ -104,11 +105,11 @@ def test_a_model_that_asks_for_its_own_code_is_refused(tmp_path, name, settings)
 def test_a_study_imports_a_plugin_only_when_trusted(tmp_path, marker, monkeypatch, place):
     write(tmp_path / "own.py", f"open({str(marker)!r}, 'w').close()")
     write(tmp_path / "study.toml", f"{place}\nmethod = '{tmp_path / 'own.py'}:Own'\n[rows.a]")
-    monkeypatch.delenv("BENCH_TRUST_STUDY", raising=False)
-    with pytest.raises(InputError, match=r"own\.py:Own.*BENCH_TRUST_STUDY=1"):
+    monkeypatch.delenv("BENCH_TRUST_FILES", raising=False)
+    with pytest.raises(InputError, match=r"own\.py:Own.*BENCH_TRUST_FILES=1"):
         arms_of(load_study(tmp_path / "study.toml"), Conditions("synthetic"))
     assert not marker.exists()
-    monkeypatch.setenv("BENCH_TRUST_STUDY", "1")
+    monkeypatch.setenv("BENCH_TRUST_FILES", "1")
     with pytest.raises(InputError, match="failed to load"):
         arms_of(load_study(tmp_path / "study.toml"), Conditions("synthetic"))
     assert marker.exists()
@@ -117,9 +118,19 @@ def test_a_study_imports_a_plugin_only_when_trusted(tmp_path, marker, monkeypatc
 @pytest.mark.parametrize("setting", ['"method.command" = "touch marker"', 'method.command = "touch marker"'])
 def test_a_study_needs_trust_to_name_a_command(tmp_path, monkeypatch, setting):
     write(tmp_path / "study.toml", f'method = "external"\n[rows.a.set]\n{setting}')
-    monkeypatch.delenv("BENCH_TRUST_STUDY", raising=False)
+    monkeypatch.delenv("BENCH_TRUST_FILES", raising=False)
     with pytest.raises(InputError, match="names code to run: 'touch marker'"):
         load_study(tmp_path / "study.toml")
+
+
+def test_a_file_of_expected_values_needs_trust_too(tmp_path, marker, monkeypatch):
+    write(tmp_path / "own.py", f"open({str(marker)!r}, 'w').close()")
+    case = {"method": f"{tmp_path / 'own.py'}:Own", "measured": [1, 1, 1]}
+    write(tmp_path / "mine.json", json.dumps({"cases": {"mine": case}}))
+    monkeypatch.delenv("BENCH_TRUST_FILES", raising=False)
+    with pytest.raises(InputError, match="names code to run"):
+        next(check(tmp_path / "mine.json"))
+    assert not marker.exists()
 
 
 def test_a_record_cannot_choose_the_folder_that_is_written_to(tmp_path, marker):

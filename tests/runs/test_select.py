@@ -34,7 +34,7 @@ CONE = "traffic cone"
 def no_models():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("bench.runs.open_vocabulary.Sources", PriorsFromTruth)
-        patch.setattr("bench.runs.fitting.Sources", PriorsFromTruth)
+        patch.setattr("bench.runs.selecting.fitting.Sources", PriorsFromTruth)
         patch.setattr("bench.runs.saved.Embedder", lambda *_: SimpleNamespace(embed_text=OraclePriors.embed_text))
         patch.setitem(FIT_PRESETS, "default", FIT_PRESETS["default"].changed({"steps": 200}))
         yield
@@ -127,7 +127,7 @@ def test_when_nothing_matches_nothing_is_written(toys, command):
 def test_a_second_text_runs_nothing_and_a_change_is_never_missed(toys, trained, monkeypatch):
     write_gaussians(Path("mine.ply"), trained)
     cone = bench.select(toys, CONE, splat="mine.ply").selection
-    monkeypatch.setattr("bench.runs.fitting.carry_out", lambda *_: pytest.fail("ran again"))
+    monkeypatch.setattr("bench.runs.selecting.fitting.carry_out", lambda *_: pytest.fail("ran again"))
     chair = bench.select(toys, "chair", splat="mine.ply").selection
     assert chair.any()
     assert (chair & cone).sum() < 0.05 * cone.sum()
@@ -283,7 +283,7 @@ def test_a_failed_fit_is_not_kept(toys, monkeypatch):
 def test_bad_input_is_refused_before_any_work(toys, command, monkeypatch, arguments, message):
     Path("mine.ply").write_text("precious")
     Path("link.ply").symlink_to("mine.ply")
-    monkeypatch.delattr("bench.runs.fitting.Fitting.open")
+    monkeypatch.delattr("bench.runs.selecting.fitting.Fitting.open")
     monkeypatch.delattr("bench.scene.posing.find_poses")
     before = files(".")
     status, out, err = command(*shlex.split(arguments))

@@ -7,9 +7,9 @@ import numpy as np
 
 from bench.metrics.masks import iou_scores
 from bench.protocols.protocol import Score
+from bench.runs.draft import summarise
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record, SceneDetails
-from bench.runs.run import summarise
 from bench.store.cost import Cost
 from bench.studies.arms import Conditions, arms_of
 from bench.studies.study import load_study

@@ -27,7 +27,7 @@ def view(
     from bench.reports.viewer.page import Page
     from bench.reports.viewer.private import PrivateServer, listen
     from bench.reports.viewer.session import Session
-    from bench.runs.captures import open_scene
+    from bench.runs.selecting.captures import open_scene
 
     # A port that is taken is refused before the fit, which can be long.
     with listen(port) as listener:

@@ -1,11 +1,11 @@
 """The pieces into which runs are cut, and how a process carries them out."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
@@ -18,7 +18,7 @@ from bench.runs.plan import Plan
 from bench.runs.record import scene_folder
 from bench.runs.request import Request
 from bench.runs.runner import TRAINING, Need, Runner, make_runner
-from bench.store.cache import Arrays, Cache, Entry
+from bench.store.cache import Cache, Entry
 from bench.store.digest import digest
 
 
@@ -83,16 +83,6 @@ class Workshop:
                 raise InputError(f"The code of '{plan.method_name}' changed while its jobs waited. Run it again.")
             self._last = run, self._make_runner(plan, run.names)
         return self._last[1]
-
-
-class ClosedCache(Cache):
-    """Gives what it has, and computes nothing."""
-
-    def entry(self, stage: str, inputs: object, compute: Callable[[], Arrays]) -> Entry:
-        def refuse() -> NoReturn:
-            raise LookupError(f"The cache lacks {stage}.")
-
-        return super().entry(stage, inputs, refuse)
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,9 @@ from bench.runs.record import Record
 from bench.runs.request import Request
 from bench.runs.runner import TRAINING, Need, make_runner
 from bench.runs.spread.executor import Ending, Executor
-from bench.runs.spread.tasks import ClosedCache, Report, Task, Workshop, carry_out_job
+from bench.runs.spread.tasks import Report, Task, Workshop, carry_out_job
 from bench.runs.spread.underway import Underway
-from bench.store.cache import Cache
+from bench.store.cache import Cache, ClosedCache
 
 _CPU = torch.device("cpu")
 

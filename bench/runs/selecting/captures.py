@@ -14,11 +14,11 @@ from bench.methods.method import AnswersInAdvance
 from bench.progress import note, showing_progress
 from bench.runs.catalog import METHODS
 from bench.runs.devices import choose_device
-from bench.runs.fitting import SPLAT_SETTING, Fitting
-from bench.runs.origin import Origin, find_origin
 from bench.runs.plan import make_plan
 from bench.runs.record import Record
 from bench.runs.saved import SavedScene
+from bench.runs.selecting.fitting import SPLAT_SETTING, Fitting
+from bench.runs.selecting.origin import Origin, find_origin
 from bench.scene.capture import Capture
 from bench.scene.read import read_capture
 from bench.store.cache import Cache

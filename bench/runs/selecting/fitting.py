@@ -12,11 +12,11 @@ from bench.methods.method import UsesModels
 from bench.priors.weights import locate
 from bench.progress import note
 from bench.runs.imported import MisplacedSplatError
-from bench.runs.origin import Origin, unclaimed_splats
 from bench.runs.plan import Plan
 from bench.runs.record import Record
 from bench.runs.run import carry_out
 from bench.runs.saved import SavedScene
+from bench.runs.selecting.origin import Origin, unclaimed_splats
 from bench.runs.sources import Sources
 from bench.scene.photos import PhotoFile
 from bench.store.bundles import bundle, unbundle

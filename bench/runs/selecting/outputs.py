@@ -11,9 +11,9 @@ from PIL.ExifTags import Base
 from bench.errors import InputError
 from bench.methods.method import Selection
 from bench.progress import track
-from bench.runs.origin import Origin, is_named_as_splat
-from bench.runs.preview import draw_preview
 from bench.runs.saved import SavedScene
+from bench.runs.selecting.origin import Origin, is_named_as_splat
+from bench.runs.selecting.preview import draw_preview
 from bench.store.files import atomic_write, make_folder, safe_name
 
 _SIGNATURE = "splatbench mask"

@@ -1,0 +1,1 @@
+"""Selecting objects in a user's own capture, which needs no dataset and no labels."""
