@@ -28,7 +28,8 @@ def warmed_up(name, cache):
 
 
 def seconds_and_miou(method, case):
-    method.fit(replace(case.scene, views=case.scene.views[:1]), 0)  # A scan's flat Gaussians have other kernels.
+    embedded = next(view for view in case.scene.views if view.embedding_entry)
+    method.fit(replace(case.scene, views=(embedded,)), 0)  # A scan's flat Gaussians have other kernels.
     start = time.process_time()
     model = method.fit(case.scene, 0)
     seconds, protocol, truth = time.process_time() - start, case.exam.protocol, case.exam.truth
