@@ -52,8 +52,8 @@ class Names:
         """Fragments and chance unions often fit a text as well as the thing does, but few views agree on them."""
         return self.fits(text, centring) - support * (1 - self.rates)
 
-    def likeness(self, node: int) -> Float[np.ndarray, "nodes"]:
-        """Each node's cosine with this one, without the direction that all masks share."""
+    def likeness(self, nodes: int | np.ndarray) -> Float[np.ndarray, "*asked nodes"]:
+        """Each node's cosine with these, without the direction that all masks share."""
         common = unit(self.centre)
         looks = unit(self.embeddings - np.outer(self.embeddings @ common, common))
-        return looks @ looks[node]
+        return looks[nodes] @ looks.T

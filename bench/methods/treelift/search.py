@@ -10,6 +10,7 @@ from bench.methods.method import Selection
 from bench.methods.treelift.naming import Names
 
 _LARGEST_PART = 0.7  # Of a whole. More is another reading of the whole itself.
+_SAME_LOOK = 0.9  # A piece that is this like its holder is a fragment, and no part.
 _NEARLY_AS_WELL = 1.5  # In spreads, under the best score.
 _MIN_LIKENESS = 0.5
 _MIN_RELEVANCE = 0.75  # Of the best node's own Gaussians.
@@ -43,6 +44,7 @@ class Search:
         shares = shared.data / self._sizes[holders]
         is_part = (shared.data > self._sizes[parts] / 2) & (shares < _LARGEST_PART) & self.names.is_named[parts]
         is_part &= rates[holders] > rates[parts] / 2  # Or else its holder is a chance union.
+        is_part &= self.names.likeness(wholes)[shared.row, parts] < _SAME_LOOK
         is_part &= ~np.isin(holders, parts[is_part])  # A part that fits must not lose to its own pieces.
         holders, parts, shares = holders[is_part], parts[is_part], shares[is_part]
         scores = np.full(len(self.scores), -np.inf)

@@ -84,6 +84,11 @@ def test_a_part_noun_keeps_a_node_that_neither_has_a_part_nor_is_one():
     assert np.array_equal(ask(tree_of(SIX_VIEWS), text="apple leaf", apple=1), span(APPLE))
 
 
+def test_a_part_noun_does_not_choose_a_fragment():
+    tree = tree_of([(span(EVERYTHING), [*TABLE, ((60, 80), False, look(apple=1))])] * 6)
+    assert np.array_equal(ask(tree, text="apple leaf", apple=1), span(APPLE))
+
+
 def test_a_part_in_the_plural_is_every_instance():
     legs = [((start, start + 10), False, look(leg=1)) for start in (110, 130, 150)]
     tree = tree_of([(span(EVERYTHING), [*TABLE, *legs, ((105, 190), True, look(other=1))])] * 6)
