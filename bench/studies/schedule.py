@@ -111,8 +111,8 @@ class Schedule:
 
     def _has_these_models(self, record: Record, plan: Plan) -> bool:
         """Of those given by path. To look for the others might download them."""
-        names = {role: record.config[f"{role}.model"] for role in ("masks", "embeddings") if role in record.models}
-        names.update(plan.method.models() if isinstance(plan.method, UsesModels) else {})
+        names = dict(plan.method.models()) if isinstance(plan.method, UsesModels) else {}
+        names |= {role: record.config[f"{role}.model"] for role in ("masks", "embeddings") if role in record.models}
         return all(
             self._once(plan, ("model", name), partial(locate, name)).fingerprint == record.models.get(role)
             for role, name in names.items()
