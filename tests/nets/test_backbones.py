@@ -100,5 +100,5 @@ def test_impossible_shapes_are_refused(config, change, message):
 
 def test_asking_for_spconv_without_it_names_the_extra(monkeypatch):
     monkeypatch.setattr("bench.nets.sparse.spconv.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"splatbench\[spconv\]"):
+    with pytest.raises(InputError, match=r"pip install .spconv-cu"):
         build_backbone(SPUNET.changed({"spconv": True}), 6)

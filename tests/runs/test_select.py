@@ -118,7 +118,9 @@ def test_the_command_writes_what_is_asked_and_nothing_else(toys, command):
 
 
 def test_when_nothing_matches_nothing_is_written(toys, command):
-    status, out, err = command(toys, "zebra", "--export", "a/z.ply", "--masks", "m", "--preview", "p.jpg", "--json")
+    strict = "--set=method.naming.min_score=4"  # The stand-in's random embeddings pass the default by chance.
+    outputs = ("--export", "a/z.ply", "--masks", "m", "--preview", "p.jpg")
+    status, out, err = command(toys, "zebra", strict, *outputs, "--json")
     assert (status, json.loads(out)["selected"], json.loads(out)["export"]) == (1, 0, None)
     assert 'Nothing in toys matches "zebra"' in err
     assert list(Path().iterdir()) == [toys]

@@ -180,7 +180,7 @@ SMALL = {
     "method.geometry.cell": 0.04,
     "method.training.max_points": 500,
 }
-NEED_HARD_TEXTS = {f"method.naming.{key}" for key in ("centring", "support", "instances", "min_score")}
+NEED_HARD_TEXTS = {f"method.naming.{key}" for key in ("centring", "support", "instances", "min_score", "part_nouns")}
 """Exact embeddings leave these of TreeLift's switches little to do. Its own tests show each changing an answer."""
 
 
