@@ -25,7 +25,7 @@ from tests.runs.captures import PriorsFromTruth, write_capture
 from tests.runs.outside import EXAMPLES, TINY
 from tests.test_docs import PAGES, ROOT
 
-SMALL = TINY | {f"method.{key}": value for key, value in PTV3.items()}
+SMALL = TINY | {f"method.{key}": ",".join(map(str, sizes)) for key, sizes in PTV3.items()}
 SMALL |= {"method.training.epochs": 1, "method.training.max_points": 500, "method.geometry.steps": 4}
 SMALL |= {"method.global_stage.steps": 20, "method.local_stage.steps": 10}
 TESTED_ELSEWHERE = {
@@ -46,11 +46,15 @@ def commands_of(page):
     return [shlex.split(line.replace("\\\n", ""), comments=True) for line in lines]
 
 
-WITH_COMMANDS = [page for page in PAGES if commands_of(page)]
-each_page = pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: str(page.relative_to(ROOT)))
+def commands_to_run(page):
+    return [words for words in commands_of(page) if not re.search("|".join(TESTED_ELSEWHERE), " ".join(words))]
 
 
-@each_page
+def each_page_with(commands):
+    return pytest.mark.parametrize("page", [*filter(commands, PAGES)], ids=lambda page: str(page.relative_to(ROOT)))
+
+
+@each_page_with(commands_of)
 def test_the_commands_parse(page):
     for words in commands_of(page):
         command = typer.main.get_command(app)
@@ -111,11 +115,9 @@ def made_small(words, placeholders):
 
 
 @pytest.mark.slow
-@each_page
+@each_page_with(commands_to_run)
 def test_the_commands_run(page, readers_folder, monkeypatch):
-    for words in commands_of(page):
-        if any(re.search(pattern, " ".join(words)) for pattern in TESTED_ELSEWHERE):
-            continue
+    for words in commands_to_run(page):
         with monkeypatch.context() as patch:
             if words[0] != "score":
                 patch.setitem(DATASETS, "scannet", replace(DATASETS["scannet"], factory=f"{__name__}:ToyScans"))

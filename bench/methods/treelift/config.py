@@ -13,6 +13,8 @@ class LinkingConfig(Config):
     """Masks are compared on a sample of about this many Gaussians. The seed draws it."""
     min_iou: float = Field(0.7, gt=0, le=1)
     """Sets of masks merge while they agree better than this."""
+    rival_iou: float = Field(0.9, ge=0, le=1)
+    """Sets that most of their views mask separately, as a mug and its body, merge only above this."""
     match_iou: float = Field(0.5, gt=0, le=1)
     """A mask that agrees better than this with a set is evidence for it too."""
     doubt: NonNegativeFloat = 0.05

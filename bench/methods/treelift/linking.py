@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy import sparse
 
 from bench.methods.treelift.config import LinkingConfig
@@ -58,6 +58,12 @@ class _Tracks:
     def merged(self, merger: sparse.csr_array) -> "_Tracks":
         return _Tracks(merger @ self.holds, merger @ self.shown, merger @ self.counts)
 
+    def are_rivals(self) -> Bool[np.ndarray, "tracks tracks"]:
+        """Whether most views of either have a mask of each, and so tell the two apart."""
+        is_masked = (self.counts > 0).astype(np.float32)
+        views = is_masked.sum(axis=1)
+        return (is_masked @ is_masked.T > np.maximum.outer(views, views) / 2) & (np.minimum.outer(views, views) > 1)
+
     @property
     def sizes(self) -> Float[np.ndarray, "tracks"]:
         """What its own views see of it, on average."""
@@ -106,6 +112,7 @@ def _agglomerate(tracks: _Tracks, config: LinkingConfig) -> _Tracks:
     shared = tracks.holds @ tracks.holds.T
     while len(tracks):
         ious = _ious(shared, tracks, tracks, config.doubt).toarray()
+        ious[tracks.are_rivals() & (ious < config.rival_iou)] = 0
         np.fill_diagonal(ious, config.min_iou)
         own, best = np.arange(len(tracks)), ious.argmax(axis=1)
         firsts, numbers = np.unique(np.where(best[best] == own, np.minimum(own, best), own), return_inverse=True)

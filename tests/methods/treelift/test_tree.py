@@ -72,6 +72,15 @@ def test_a_text_chooses_its_level_and_a_scale_descends():
     assert not click(tree, 150).any()
 
 
+def test_a_whole_is_not_merged_with_the_part_that_is_most_of_it():
+    body = (10, 50)
+    views = [(span(EVERYTHING), [(MUG, True, look(mug=1)), (body, False, look(other=1)), TABLE[2]])] * 6
+    tree = tree_of(views)
+    assert np.array_equal(ask(tree, mug=1), span(MUG))
+    assert np.array_equal(ask(tree, other=1), span(body))
+    assert len(tree_of(views, **{"linking.rival_iou": 0}).parents) == len(tree.parents) - 1
+
+
 def test_a_part_named_after_its_whole_is_not_the_whole():
     wording = {"text": "mug handle", "mug": 1, "handle": 0.4}
     body = ((20, 50), False, look(mug=0.7, other=0.3))
