@@ -38,7 +38,7 @@ def programs(request, tmp_path_factory):
 
 def from_a_wheel(folder):
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT, cwd=folder)
-    return next(folder.glob("splatbench-*.whl")).as_uri()
+    return next(folder.glob("splatbench-*.whl"))
 
 
 def from_git(folder):
@@ -51,7 +51,7 @@ def from_git(folder):
 def test_an_installed_copy_runs_the_main_job(programs, source, tmp_path):
     bench, pip = programs / "bench", programs / "pip"
     call(pip, "uninstall", "--yes", "splatbench", cwd=tmp_path)
-    call(pip, "install", "--no-compile", f"splatbench[hub] @ {source(tmp_path)}", cwd=tmp_path)
+    call(pip, "install", "--no-compile", source(tmp_path), "datasets", cwd=tmp_path)
 
     run = call(bench, "run", "--method", "treegs", "--dataset", "synthetic", *TINY, "--json", cwd=tmp_path)
     record = json.loads(run.stdout)
