@@ -1,7 +1,6 @@
 """What tests of spread runs share."""
 
 import pickle
-import signal
 import sys
 import time
 from contextlib import contextmanager
@@ -41,11 +40,6 @@ def faulty_method(folder, monkeypatch, fault):
 def command(method, out, settings=TINY):
     changes = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     return [BENCH, "run", "--method", method, "--dataset", "synthetic", *changes, "--out", out, "--json"]
-
-
-def heed_ctrl_c():
-    """Tests that a shell started in the background would hand down its deafness to it."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def wait_for(condition, seconds=240):

@@ -10,7 +10,7 @@ import pytest
 
 import bench
 from bench.runs.spread.processes import Processes
-from tests.runs.spread.helpers import TINY, command, essence, faulty_method, heed_ctrl_c, wait_for
+from tests.runs.spread.helpers import TINY, command, essence, faulty_method, wait_for
 
 
 def is_gone(process):
@@ -68,7 +68,7 @@ def test_processes_give_the_serial_run_after_a_kill_and_after_ctrl_c(tmp_path, m
 
     (tmp_path / "mark").rmdir()
     arguments = [*command(method, tmp_path / "runs"), "--jobs", "2", "--seed", "1"]
-    with psutil.Popen(arguments, stderr=subprocess.PIPE, start_new_session=True, preexec_fn=heed_ctrl_c) as parent:
+    with psutil.Popen(arguments, stderr=subprocess.PIPE, start_new_session=True) as parent:
         wait_for((tmp_path / "mark").exists)
         children = parent.children(recursive=True)
         os.killpg(parent.pid, signal.SIGINT)

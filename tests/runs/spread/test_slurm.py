@@ -11,7 +11,7 @@ from bench.cli.common import parse_slurm
 from bench.runs.spread.sbatch import Options
 from bench.runs.spread.slurm import Slurm
 from tests.runs.spread.cluster import ARRAY_SIZE, ask, private_cluster
-from tests.runs.spread.helpers import TINY, command, essence, faulty_method, heed_ctrl_c, wait_for
+from tests.runs.spread.helpers import TINY, command, essence, faulty_method, wait_for
 from tests.runs.test_supervised import settings_of
 
 
@@ -118,7 +118,7 @@ def test_ctrl_c_cancels_the_jobs_and_a_killed_submitter_carries_on(out, tmp_path
     fault = "while not os.path.exists(os.environ['FAULT_MARK'] + '/go'): time.sleep(0.2)"
     method = faulty_method(tmp_path, monkeypatch, f"{fault}\n        return super().fit(scene, seed)")
     arguments, mark = [*command(method, out, TINY | {"data.scenes": 1}), "--slurm", "time=20"], tmp_path / "mark"
-    with subprocess.Popen(arguments, preexec_fn=heed_ctrl_c) as submitter:
+    with subprocess.Popen(arguments) as submitter:
         wait_for(mark.exists)
         submitter.send_signal(signal.SIGINT)
     wait_for(lambda: not ask("squeue", "-h"), 20)
