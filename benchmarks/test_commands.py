@@ -32,6 +32,8 @@ COMMANDS = {
     "table": ["table", "treegs-table-1", "--out", ROOT / "reports" / "records"],
     "cached-run": ["run", "--method", "treegs", "--dataset", "synthetic", *TINY],
     "doctor": ["doctor"],
+    "cache": ["cache"],
+    "data-check": ["data", "check", "--dataset", "scannet", "--data", GOLDEN.with_name("scannet") / "data"],
 }
 
 
@@ -57,6 +59,16 @@ def test_a_second_run_compiles_nothing(tmp_path):
     log = command(COMMANDS["cached-run"], tmp_path, **second).stdout
     assert "data loaded" in log
     assert "data saved" not in log
+
+
+@pytest.mark.usefixtures("users_cache")
+def test_selecting_again(benchmark, sample_data, tmp_path):
+    """The capture's fit is in the stage cache, or takes long to make."""
+    arguments, numbers = ["select", sample_data / "photos" / "bear", "--export", "bear.ply"], count(time.time_ns())
+    command([*arguments, "bear statue"], tmp_path)
+    benchmark.pedantic(command, ([*arguments, "bear statue"], tmp_path), rounds=2)
+    new = least_seconds(lambda: command([*arguments, f"bear statue {next(numbers) % 999}"], tmp_path), 1, time.time)
+    report(benchmark, known_text_seconds=benchmark.stats["min"], new_text_seconds=new)
 
 
 @pytest.mark.usefixtures("users_cache")

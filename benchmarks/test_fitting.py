@@ -4,6 +4,7 @@ Both use our rasteriser, the same first points and the same harmonics, on all th
 asked for, so it is given for the default fit and for one a quarter as long.
 """
 
+import os
 import time
 from typing import NamedTuple
 
@@ -11,14 +12,15 @@ import pytest
 import torch
 
 from bench.datasets.synthetic.dataset import Synthetic
+from bench.scene.read import read_capture
 from bench.splat.config import FIT_PRESETS, FitConfig
 from bench.splat.fit import fit_gaussians, mean_psnr
 from bench.splat.schedules import StandardSchedule
 from benchmarks.timing import ALL_THREADS, report, threads
 
 CPU, CONFIG = torch.device("cpu"), FitConfig()
-PATIENCE = 6
-"""The peer is also stopped at this multiple of our time, which is past the target. The ratio is then a lower bound."""
+PATIENCE = float(os.environ.get("BENCH_PATIENCE", 6))
+"""The peer is also stopped at this multiple of our time. The ratio is then a lower bound."""
 
 
 class Progress(NamedTuple):
@@ -58,8 +60,17 @@ def standard_fit(capture, psnr_of, goal, monkeypatch):
 
 
 @pytest.mark.benchmark(group="fitting a capture, all threads")
-def test_fitting(benchmark, monkeypatch):
-    capture, withheld = Synthetic().capture("scene0").normalised().split(8)
+def test_the_generated_scene(benchmark, monkeypatch):
+    compare(benchmark, monkeypatch, Synthetic().capture("scene0"))
+
+
+@pytest.mark.benchmark(group="fitting a capture, all threads")
+def test_a_sample_scene(benchmark, monkeypatch, sample_data):
+    compare(benchmark, monkeypatch, read_capture(sample_data / "tabletop" / "breakfast"))
+
+
+def compare(benchmark, monkeypatch, whole):
+    capture, withheld = whole.normalised().split(8)
 
     def psnr_of(gaussians):
         return mean_psnr(gaussians, withheld, CONFIG.max_side)

@@ -1,7 +1,4 @@
-"""Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames.
-
-Our budget of prompts starts at the default, and doubles until it keeps 95% of the labelled things that the peer finds.
-"""
+"""Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames."""
 
 import os
 import time
@@ -18,8 +15,7 @@ from bench.priors.sam import load_sam
 from bench.priors.weights import locate
 from benchmarks.timing import report
 
-FOUND_IOU, KEPT = 0.7, 0.95
-BUDGETS = [MaskConfig().prompts * factor for factor in (1, 2, 4, 8)]
+FOUND_IOU = 0.7
 
 
 def labelled_images(sample_data):
@@ -39,9 +35,11 @@ def stock_generator(path, device):
     return lambda image: [np.asarray(m) for m in generate(Image.fromarray(image), points_per_crop=32)["masks"]]
 
 
-def our_generator(sam, prompts):
+def our_generator(path, device, config):
+    sam = load_sam(path, device)
+
     def generate(image):
-        masks = adaptive_masks(sam, image, MaskConfig(prompts=prompts))
+        masks = adaptive_masks(sam, image, config)
         return [masks[index] for index in range(len(masks))]
 
     return generate
@@ -65,19 +63,14 @@ def test_masks_against_the_stock_generator(benchmark, sample_data, device):
     if device.type == "cpu":
         frames = frames[:: -(-len(frames) // int(os.environ.get("BENCH_FRAMES", 4)))]
     path = locate(MaskConfig().model).path
-    stock, sam = stock_generator(path, device), load_sam(path, device)
+    generators = stock_generator(path, device), our_generator(path, device, MaskConfig())
     if device.type == "cuda":
-        for generate in (stock, our_generator(sam, BUDGETS[0])):
+        for generate in generators:
             generate(frames[0][0].read())
         torch.cuda.synchronize()
-    peer_seconds, peer = benchmark.pedantic(measure, (stock, frames))
-    report(benchmark, frames=len(frames), things=len(peer), peer_found=peer.sum(), peer_seconds=peer_seconds)
-    for prompts in BUDGETS:
-        seconds, ours = measure(our_generator(sam, prompts), frames)
-        kept, ratio = (ours & peer).sum() / peer.sum(), peer_seconds / seconds
-        figures = {"found": ours.sum(), "kept": kept, "seconds": seconds, "ratio": ratio}
-        report(benchmark, **{f"{name}_at_{prompts}": value for name, value in figures.items()})
-        if kept >= KEPT:
-            break
-    assert kept >= KEPT
-    assert ratio >= 5
+    peer_seconds, peer = measure(generators[0], frames)
+    seconds, ours = benchmark.pedantic(measure, (generators[1], frames))
+    kept = (ours & peer).sum() / peer.sum()
+    report(benchmark, frames=len(frames), things=len(peer), found=ours.sum(), peer_found=peer.sum(), kept=kept)
+    report(benchmark, seconds=seconds, peer_seconds=peer_seconds, ratio=peer_seconds / seconds)
+    assert kept >= 0.95

@@ -1,6 +1,7 @@
 """Priors from SAM and a text-image model. Neither is loaded unless the cache lacks something."""
 
 from functools import cached_property
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -9,7 +10,6 @@ from jaxtyping import Float
 from bench.priors.adaptive import adaptive_masks
 from bench.priors.config import EmbeddingConfig, MaskConfig
 from bench.priors.encoders import Encoder, load_encoder
-from bench.priors.grid import grid_masks
 from bench.priors.masks import Masks
 from bench.priors.sam import Sam, load_sam
 from bench.priors.weights import locate
@@ -18,6 +18,7 @@ from bench.store.cache import Arrays, Cache, Entry
 
 _MASKS_VERSION = 1
 _EMBEDDINGS_VERSION = 1
+_GRID = "bench.priors.grid:grid_masks"
 
 
 class Embedder:
@@ -57,7 +58,8 @@ class PretrainedPriors:
         return load_sam(self.weights.path, self.device)
 
     def masks(self, view: View) -> Entry:
-        generate = adaptive_masks if self.config.prompting == "adaptive" else grid_masks
+        # The grid's module imports torchvision, whose two seconds every other run would pay.
+        generate = adaptive_masks if self.config.prompting == "adaptive" else resolve_name(_GRID)
         camera = view.camera.within(self.config.max_side)
         settings = self.config.model_dump(exclude={"model", "max_views"})
         inputs = (_MASKS_VERSION, self.weights.fingerprint, settings, view.photo.fingerprint())

@@ -13,7 +13,8 @@ from bench.runs.lookup import find_method
 from bench.runs.plan import Plan, make_plan, usable_protocols
 from bench.runs.record import Record, scene_folder
 from bench.runs.run import carry_out
-from bench.store.cache import Arrays, Cache, read_arrays, scratch_folder
+from bench.store.cache import Arrays, Cache, scratch_folder
+from bench.store.npz import read_arrays
 
 _SCENE = "scene0"
 _SCAN = {"data.size": "tiny", "data.train_scenes": 2}

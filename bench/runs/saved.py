@@ -31,8 +31,9 @@ from bench.scene.storage import Storage
 from bench.scene.view import Mask
 from bench.splat.render import render
 from bench.store.archives import opened_zip
-from bench.store.cache import Arrays, Cache, read_arrays, write_arrays
+from bench.store.cache import Arrays, Cache
 from bench.store.files import user_path
+from bench.store.npz import read_arrays, write_arrays
 
 _POOR_PSNR = 16.0
 

@@ -16,10 +16,11 @@ from bench.runs.record import SceneDetails, scene_folder
 from bench.runs.runner import Need, Training
 from bench.runs.scans import Scans
 from bench.runs.stages import Outcome, Stages
-from bench.store.cache import Cache, Entry, write_arrays
+from bench.store.cache import Cache, Entry
 from bench.store.cost import Cost, total
 from bench.store.digest import digest, file_digest
 from bench.store.files import atomic_write
+from bench.store.npz import write_arrays
 
 
 class SupervisedRunner:

@@ -16,9 +16,9 @@ from types import SimpleNamespace
 import pytest
 
 import bench
-from bench.store.cache import read_arrays
 from bench.store.claims import claims
 from bench.store.digest import digest
+from bench.store.npz import read_arrays
 from tests.cli.test_commands import command  # noqa: F401
 from tests.runs.mishaps import Moment, start
 from tests.runs.test_supervised import settings_of

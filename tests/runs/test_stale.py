@@ -17,8 +17,9 @@ from bench.datasets.synthetic.dataset import Synthetic
 from bench.priors.config import EmbeddingConfig
 from bench.priors.pretrained import Embedder
 from bench.scene.gaussians_ply import read_gaussians, write_gaussians
-from bench.store.cache import Cache, read_arrays
+from bench.store.cache import Cache
 from bench.store.digest import digest
+from bench.store.npz import read_arrays
 from tests.runs.captures import write_capture
 from tests.runs.test_supervised import settings_of
 

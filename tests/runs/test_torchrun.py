@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bench
-from bench.store.cache import read_arrays
+from bench.store.npz import read_arrays
 from tests.runs.test_supervised import settings_of
 
 pytestmark = pytest.mark.slow

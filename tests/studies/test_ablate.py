@@ -16,8 +16,8 @@ from bench.reports.montage import montages
 from bench.reports.plots import study_plots
 from bench.runs.catalog import DATASETS
 from bench.runs.run import carry_out
-from bench.store.cache import read_arrays
 from bench.store.digest import digest
+from bench.store.npz import read_arrays
 from bench.studies import work
 from bench.studies.arms import Conditions, arms_of
 from bench.studies.figures import figure, keys_of
@@ -180,8 +180,9 @@ SMALL = {
     "method.geometry.cell": 0.04,
     "method.training.max_points": 500,
 }
-NEED_HARD_TEXTS = {f"method.naming.{key}" for key in ("centring", "support", "instances", "min_score", "part_nouns")}
-"""Exact embeddings leave these of TreeLift's switches little to do. Its own tests show each changing an answer."""
+NEED_REAL_PRIORS = {f"method.naming.{key}" for key in ("centring", "support", "instances", "min_score", "part_nouns")}
+NEED_REAL_PRIORS.add("method.linking.rival_iou")
+"""Exact priors on a toy scene leave these of TreeLift's switches little to do. Its own tests show each at work."""
 
 
 def fitted(record):
@@ -212,7 +213,9 @@ def test_every_study_runs_to_the_end_and_each_arm_changes_the_computation(name, 
     assert all(figure(results, row, keys_of(results)[-1]).state in ("", "n/a") for row in study.rows)
     assert any(figure(results, row, key).values for row in study.rows for key in keys_of(results))
     # Some settings act only when a model is asked, and show in its answers.
-    outcomes = [(fitted(r), digest(r.scenes)) for r in results.records if NEED_HARD_TEXTS.isdisjoint(r.changed)]
-    assert len(set(outcomes)) == len({arm for arm in results.arms.values() if NEED_HARD_TEXTS.isdisjoint(arm.settings)})
+    outcomes = [(fitted(r), digest(r.scenes)) for r in results.records if NEED_REAL_PRIORS.isdisjoint(r.changed)]
+    assert len(set(outcomes)) == len(
+        {arm for arm in results.arms.values() if NEED_REAL_PRIORS.isdisjoint(arm.settings)}
+    )
     drawn = {end.split("-")[1] for end in (study_plots(results) | montages(results)) if end}
     assert drawn == set(study.pictures)

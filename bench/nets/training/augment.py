@@ -10,7 +10,7 @@ from scipy import ndimage
 from bench.nets.training.cloud import Cloud
 from bench.nets.training.config import AugmentationConfig
 from bench.nets.training.motion import Orthogonal, centred, moved, rotation
-from bench.splat.harmonics import CONSTANT_TERM
+from bench.scene.gaussians import CONSTANT_TERM
 
 _KEPT_BY_DROPOUT = 0.8
 _MAX_JITTER = 4

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from bench.nets.checkpoints import pointcept_colours
 from bench.nets.config import PointceptVersion
 from bench.nets.training.cloud import Cloud
-from bench.splat.harmonics import CONSTANT_TERM
+from bench.scene.gaussians import CONSTANT_TERM
 
 _TYPICAL_LOG_SCALE = np.log(0.02)
 _LOG_SCALE_RANGE = 4

@@ -18,7 +18,7 @@ from bench.pictures.colours import cluster_colours, feature_colours
 from bench.protocols.subject import click_at
 from bench.reports.viewer.poses import Vector, camera_along
 from bench.runs.saved import SavedScene
-from bench.splat.harmonics import CONSTANT_TERM
+from bench.scene.gaussians import CONSTANT_TERM
 
 Colours = Float[np.ndarray, "gaussians 3"]
 Opacities = Float[np.ndarray, "gaussians"]

@@ -27,7 +27,7 @@ from bench.nets.training import loop
 from bench.nets.training.batches import Batches
 from bench.nets.training.cloud import Cloud
 from bench.splat.scan_fit import fit_scan
-from bench.store.cache import read_arrays, write_arrays
+from bench.store.npz import read_arrays, write_arrays
 
 CPU = torch.device("cpu")
 SEMANTIC, INSTANCE = (Task(kind, CLASS_NAMES, (0,)) for kind in ("semantic", "instance"))

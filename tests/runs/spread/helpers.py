@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bench.runs.spread.executor import Ending
-from bench.store.cache import read_arrays
 from bench.store.digest import digest, file_digest
+from bench.store.npz import read_arrays
 
 TINY = {"data.size": "tiny", "data.scenes": 2, "priors": "oracle", "geometry.steps": 30}
 BENCH = Path(sys.executable).with_name("bench")
