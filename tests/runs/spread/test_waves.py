@@ -13,11 +13,10 @@ TRAINED = settings_of("gcept", {"training.epochs": 1}) | {"data.scenes": 2, "dat
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(executor=None, method="lift", cache=None, **options):
+    def run(executor=None, method="lift", cache="own", **options):
         with monkeypatch.context() as patch:
             patch.setattr("bench.runs.run.choose_executor", lambda *_: executor)
-            if cache:
-                patch.setenv("BENCH_CACHE", str(tmp_path / cache))
+            patch.setenv("BENCH_CACHE", str(tmp_path / cache))
             options = {"settings": TINY if method == "lift" else TRAINED, "pictures": False} | options
             return bench.run(method, "synthetic", out=tmp_path / "runs", **options)
 
@@ -48,13 +47,13 @@ def test_only_what_the_cache_lacks_is_sent_and_a_job_reads_only_its_scene(run, m
 
 def test_a_lost_job_fails_its_scene_with_its_log_and_is_not_done_by_the_submitter(run, tmp_path):
     executor = InProcess(lost=["scene0: geometry"])
-    record = run(executor, cache="own")
+    record = run(executor)
     assert (record.failed, list(record.scenes)) == ({"scene0": "JobError: It was killed."}, ["scene1"])
     assert (record.metrics, ["scene0"] in executor.done) == ({}, False)
     assert "last words" in (record.folder / "scene0.error.txt").read_text()
     assert len(list(tmp_path.glob("own/geometry/*.npz"))) == 1
     executor = InProcess()
-    assert run(executor, cache="own").metrics
+    assert run(executor).metrics
     assert executor.done == [["scene0: geometry"], ["scene0"]]
 
 
@@ -82,7 +81,7 @@ def test_a_submitter_without_a_gpu_keeps_the_jobs_keys_and_hardware(run, monkeyp
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_node_without_the_gpu_is_bad_input(run):
     with pytest.raises(bench.InputError, match="finds no GPU"):
-        run(InProcess(kind="cuda"), cache="own")
+        run(InProcess(kind="cuda"))
 
 
 def test_a_method_that_changes_while_its_jobs_wait_is_refused(run, monkeypatch):
@@ -90,4 +89,4 @@ def test_a_method_that_changes_while_its_jobs_wait_is_refused(run, monkeypatch):
     send = executor.map
     executor.map = lambda *arguments: monkeypatch.setattr(Lift, "version", 99) or send(*arguments)
     with pytest.raises(bench.InputError, match="changed while its jobs waited"):
-        run(executor, cache="own")
+        run(executor)
