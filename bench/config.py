@@ -11,6 +11,12 @@ Scale = Literal["whole", "part", "subpart"]
 SCALES: tuple[Scale, ...] = get_args(Scale)
 Preset = Literal["default", "paper"]
 PRESETS: tuple[Preset, ...] = get_args(Preset)
+_DEVICES = ("auto", "cpu", "cuda")
+
+
+def require_device_name(name: str) -> None:
+    if name not in _DEVICES:
+        raise unknown_name("device", name, _DEVICES)
 
 
 class Config(BaseModel):

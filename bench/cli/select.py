@@ -9,6 +9,7 @@ import typer
 
 import bench
 from bench.cli.common import Changes, Device, Json, Preset, parse_changes
+from bench.runs.selecting import DEFAULT_METHOD
 
 
 def select_command(
@@ -22,7 +23,9 @@ def select_command(
         Path | None, typer.Option(metavar="FILE", help="The capture's trained .ply or .splat, or 3DGS's output folder.")
     ] = None,
     scale: Annotated[str, typer.Option(metavar="whole|part|subpart")] = "whole",
-    method: Annotated[str, typer.Option(help="See `bench list`; or a plug-in, as path/to/file.py:Class.")] = "treelift",
+    method: Annotated[
+        str, typer.Option(help="See `bench list`; or a plug-in, as path/to/file.py:Class.")
+    ] = DEFAULT_METHOD,
     preset: Preset = "default",
     changes: Changes = None,
     seed: Annotated[int, typer.Option(help="Drives the method; poses, geometry and priors have their own.")] = 0,

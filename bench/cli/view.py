@@ -7,6 +7,7 @@ import typer
 
 import bench
 from bench.cli.common import Changes, Device, parse_changes
+from bench.runs.selecting import DEFAULT_METHOD
 
 
 def view_command(
@@ -14,7 +15,7 @@ def view_command(
     port: Annotated[int, typer.Option(help="On 127.0.0.1; 0 takes any that is free.")] = 8080,
     scene: Annotated[str | None, typer.Option(help="Which scene, of a run that has several.")] = None,
     splat: Annotated[Path | None, typer.Option(metavar="FILE", help="A capture's trained Gaussians.")] = None,
-    method: Annotated[str, typer.Option(help="What to fit to a capture; see `bench list`.")] = "treelift",
+    method: Annotated[str, typer.Option(help="What to fit to a capture; see `bench list`.")] = DEFAULT_METHOD,
     changes: Changes = None,
     device: Device = "auto",
 ) -> None:

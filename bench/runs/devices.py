@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 
-from bench.errors import InputError, install_command, unknown_name
+from bench.config import require_device_name
+from bench.errors import InputError, install_command
 from bench.priors.weights import inference_dtype
 from bench.progress import note
 from bench.runs.record import machine
 
 
 def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise unknown_name("device", name, ("auto", "cpu", "cuda"))
+    require_device_name(name)
     has_gpu = name != "cpu" and torch.cuda.is_available()
     if has_gpu and find_spec("gsplat"):
         return torch.device("cuda")

@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.errors import InputError, require_extra
 from bench.runs.record import load_record
+from bench.runs.selecting import DEFAULT_METHOD
 from bench.store.files import user_path
 
 
@@ -16,7 +17,7 @@ def view(
     port: int = 8080,
     scene: str | None = None,
     splat: Path | str | None = None,
-    method: str = "treelift",
+    method: str = DEFAULT_METHOD,
     settings: Mapping[str, Any] | None = None,
     device: str = "auto",
     progress: bool = False,

@@ -17,14 +17,13 @@ from bench.runs.devices import choose_device
 from bench.runs.plan import make_plan
 from bench.runs.record import Record
 from bench.runs.saved import SavedScene
+from bench.runs.selecting import DEFAULT_METHOD
 from bench.runs.selecting.fitting import SPLAT_SETTING, Fitting
 from bench.runs.selecting.origin import Origin, find_origin
 from bench.scene.capture import Capture
 from bench.scene.read import read_capture
 from bench.store.cache import Cache
 from bench.store.files import make_folder, user_path
-
-DEFAULT_METHOD = "treelift"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from bench.errors import InputError
 from bench.methods.method import Selection
 from bench.progress import showing_progress
 from bench.runs.saved import SavedScene
-from bench.runs.selecting.captures import DEFAULT_METHOD, opened_with_warnings, plan_opening
+from bench.runs.selecting import DEFAULT_METHOD
+from bench.runs.selecting.captures import opened_with_warnings, plan_opening
 from bench.runs.selecting.outputs import Outputs
 from bench.store.files import user_path
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from bench.errors import InputError, unknown_name
+from bench.config import require_device_name
+from bench.errors import InputError
 from bench.runs.runner import TRAINING
 
 _ARRAY_SIZE = "array-size"
@@ -33,8 +34,7 @@ class Options:
 
     def device_kind(self, device: str) -> str:
         """The submitter may have no GPU where the jobs have one, so `auto` goes by what is asked for."""
-        if device not in ("auto", "cpu", "cuda"):
-            raise unknown_name("device", device, ("auto", "cpu", "cuda"))
+        require_device_name(device)
         if device != "auto":
             return device
         has_gpu = _asks_for_gpu(self.of(""))
