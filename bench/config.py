@@ -1,5 +1,6 @@
 """Typed settings, and changes to them by dotted key."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Literal, Self, get_args
 
@@ -17,6 +18,13 @@ _DEVICES = ("auto", "cpu", "cuda")
 def require_device_name(name: str) -> None:
     if name not in _DEVICES:
         raise unknown_name("device", name, _DEVICES)
+
+
+def as_typed(value: object) -> str:
+    """A setting's value, as it would follow `--set KEY=`."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 class Config(BaseModel):

@@ -15,13 +15,14 @@ def list_command(
     as_json: Json = False,
 ) -> None:
     """List the methods, datasets and protocols."""
+    from bench.config import as_typed
     from bench.runs.listing import available, settings_of
 
     if as_json:
         print(json.dumps(settings_of(method, dataset) if settings else available()))
     elif settings:
         for key, setting in settings_of(method, dataset).items():
-            default, paper = _as_typed(setting["default"]), _as_typed(setting["paper"])
+            default, paper = as_typed(setting["default"]), as_typed(setting["paper"])
             print(f"{key}={default}" + f"  (paper: {paper})" * (paper != default))
             if setting["help"]:
                 print(f"    {setting['help']}")
@@ -30,9 +31,3 @@ def list_command(
             print(kind.capitalize())
             width = max(map(len, summaries))
             print(*(f"  {name:{width}}  {summary}" for name, summary in summaries.items()), sep="\n")
-
-
-def _as_typed(value: object) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return value if isinstance(value, str) else json.dumps(value)

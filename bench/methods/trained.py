@@ -103,3 +103,8 @@ class TrainedMethod(Protocol):
     def load_trained(self, arrays: "Arrays", task: Task, device: "torch.device") -> Trained: ...
 
     def load(self, arrays: "Arrays", task: Task) -> ScanModel: ...
+
+
+def reads_views(method: TrainedMethod) -> bool:
+    """Whether it asks for each scan's images, by an attribute of this name."""
+    return getattr(method, "reads_views", False)

@@ -10,9 +10,10 @@ from bench.priors.config import LANGSPLAT_CLIP, EmbeddingConfig
 from bench.priors.masks import Masks
 from bench.priors.pretrained import Embedder
 from bench.scene.view import View
-from bench.store.cache import Arrays, Entry
+from bench.store.cache import Entry
 from bench.store.digest import file_digest
 from bench.store.npy import map_npy
+from bench.vectors import unit
 
 _VERSION = 1
 _LEVELS = [3, 2, 1]  # LangSplat stores default, subpart, part, whole.
@@ -46,11 +47,7 @@ class LangSplatPriors:
         return self.cache.entry("masks", self._inputs(view), lambda: vars(self._read(view)[0]))
 
     def embeddings(self, view: View, masks: Entry) -> Entry:
-        def compute() -> Arrays:
-            rows = self._read(view)[1]
-            return {"embeddings": rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)}
-
-        return self.cache.entry("embeddings", masks.key, compute)
+        return self.cache.entry("embeddings", masks.key, lambda: {"embeddings": unit(self._read(view)[1])})
 
     def _files(self, view: View) -> tuple[Path, Path]:
         return self.folder / f"{view.name}_s.npy", self.folder / f"{view.name}_f.npy"

@@ -26,13 +26,13 @@ def stem_of(results: Results) -> str:
 
 
 def texts_of(results: Results) -> dict[str, bytes]:
-    return {f"{stem_of(results)}.{form}": Tables([results]).text(form).encode() for form in FORMATS}
+    stem, tables = stem_of(results), Tables([results])
+    return {f"{stem}.{form}": tables.text(form).encode() for form in FORMATS}
 
 
 def pictures_of(results: Results) -> dict[str, bytes]:
-    plots = {
-        f"{end}.{form}": encoded(plot, form) for end, plot in study_plots(results).items() for form in ("png", "pdf")
-    }
+    drawn = {end: encoded(plot, "png", "pdf") for end, plot in study_plots(results).items()}
+    plots = {f"{end}.{form}": content for end, files in drawn.items() for form, content in files.items()}
     sheets = {f"{end}.jpg": content for end, content in montages(results).items()}
     return {stem_of(results) + end: content for end, content in (plots | sheets).items()}
 

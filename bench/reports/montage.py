@@ -71,9 +71,8 @@ def _queries(records: Mapping[str, Record]) -> Iterator[tuple[str, str]]:
 
 def _montage(pictures: Mapping[str, Path]) -> bytes:
     images, font = [shrunk(path) for path in pictures.values()], ImageFont.load_default(17)
-    labels = [
-        one_line(label).replace("†", " (ORACLE)").replace("τ", "tau") for label in pictures
-    ]  # The font lacks them.
+    # The font lacks these two signs.
+    labels = [one_line(label).replace("†", " (ORACLE)").replace("τ", "tau") for label in pictures]
     width = _GAP + max(*(image.width for image in images), *(round(font.getlength(label)) for label in labels))
     height, across = _CAPTION + max(image.height for image in images), min(len(images), 2)
     sheet = Image.new("RGB", (across * width, -(-len(images) // across) * height), "white")

@@ -1,9 +1,9 @@
 """What a reader must know before quoting a table."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bench.config import as_typed
 from bench.errors import abridged
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record
@@ -25,13 +25,7 @@ def where(results: Results) -> str:
 
 def typed(settings: Mapping[str, Any]) -> list[str]:
     """As after --set."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, list):
-            return ",".join(map(str, value))
-        return value if isinstance(value, str) else json.dumps(value)
-
-    return [f"{key}={text(value)}" for key, value in sorted(settings.items())]
+    return [f"{key}={as_typed(value)}" for key, value in sorted(settings.items())]
 
 
 def notes_on(results: Results) -> list[str]:

@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from bench.reports.grid import one_line
@@ -25,7 +26,6 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "pdf.fonttype": 42,
-    "figure.constrained_layout.use": True,
 }
 _PANELS_ACROSS = 4
 
@@ -38,10 +38,13 @@ def study_plots(results: Results) -> dict[str, Figure]:
 
 
 @matplotlib.rc_context(STYLE)
-def encoded(plot: Figure, form: str) -> bytes:
-    file = io.BytesIO()
-    plot.savefig(file, format=form, dpi=130, metadata={"CreationDate": None} if form == "pdf" else {})
-    return file.getvalue()
+def encoded(plot: Figure, *forms: str) -> dict[str, bytes]:
+    # A figure with a layout engine of its own is laid out and drawn twice for each file.
+    ConstrainedLayoutEngine().execute(plot)
+    files = {form: io.BytesIO() for form in forms}
+    for form, file in files.items():
+        plot.savefig(file, format=form, dpi=130, metadata={"CreationDate": None} if form == "pdf" else {})
+    return {form: file.getvalue() for form, file in files.items()}
 
 
 def _titled(results: Results, title: str, width: float, height: float) -> Figure:

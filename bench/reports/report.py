@@ -78,7 +78,7 @@ def _page(records: Sequence[Record], tables: Sequence[Results], pictures: Mappin
             (stem, grids_of(results), [image for name, image in pictures[stem].items() if not name.endswith(".pdf")])
             for results, stem in zip(tables, map(stem_of, tables), strict=True)
         ],
-        boards=[(board.grid(), (plot := board.plot()) and encoded(plot, "png")) for board in boards],
+        boards=[(board.grid(), (plot := board.plot()) and encoded(plot, "png")["png"]) for board in boards],
         misses=worst_queries(boards),
         failures=[record for record in records if record.failed],
         quoted=map(quoted_grid, published_tables()),

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Tables:
     hidden: Sequence[Results] = ()
     """Lesser variants that are on record too."""
 
-    @property
+    @cached_property
     def grids(self) -> list[Grid]:
         return [grid for results in self.results for grid in grids_of(results)]
 

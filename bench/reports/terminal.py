@@ -12,20 +12,10 @@ from bench.metrics.masks import iou_scores
 from bench.oracles.diagnosis import CAUSES
 from bench.protocols.registry import PROTOCOLS
 from bench.runs.record import Record
+from bench.studies.measures import MEASURES
 
 _HEADINGS = {
-    "miou": "mIoU",
-    "macc25": "mAcc@0.25",
-    "macc50": "mAcc@0.5",
-    "macc": "mAcc",
-    "oa": "OA",
-    "map": "mAP",
-    "ap50": "AP50",
-    "ap25": "AP25",
-    "miou_top3": "top-3 mIoU",
-    "false_selection": "false selections",
-    "miou_charged": "charged mIoU",
-    "localisation": "localised",
+    **{name: measure.heading for name, measure in MEASURES.items()},
     "iou": "IoU",
     "iou_top3": "top-3 IoU",
     "acc": "Acc",

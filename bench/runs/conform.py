@@ -28,7 +28,7 @@ class Check:
     detail: str
 
 
-def conform(method: str, settings: Mapping[str, Any] | None = None, device: str = "auto") -> list[Check]:
+def conform(method: str, settings: Mapping[str, Any] | None = None, device: str = "cpu") -> list[Check]:
     """Each protocol that the method supports at each scale, then a second fit. The user's cache is left alone."""
     is_trained = find_method(method, settings or {}).is_trained
     changes = (_SCAN if is_trained else _CAPTURE) | dict(settings or {})

@@ -82,7 +82,7 @@ def check_data(
     only_data = create_model("DataSettings", __base__=Config, data=(type(defaults), defaults))
     chosen = only_data().changed(settings or {})
     opened = entry.open(dataset, Path(data) if data else None, dict(chosen)["data"])
-    names = chosen_scenes(opened, [scenes] if isinstance(scenes, str) else scenes)
+    names = chosen_scenes(opened, scenes)
     hides_labels = isinstance(opened, HasTestSplit) and opened.hides_labels
 
     checks = {name: SceneCheck() for name in names}

@@ -11,7 +11,7 @@ from bench.datasets.dataset import Dataset, HasNormals, HasSegments
 from bench.datasets.lerf_ovs import LerfOvs
 from bench.errors import InputError, abridged, look_up
 from bench.methods.method import EmbedsGaussians, Method, ProposesInstances
-from bench.methods.trained import TaskKind, TrainedMethod
+from bench.methods.trained import TaskKind, TrainedMethod, reads_views
 from bench.protocols.protocol import Protocol
 from bench.runs.catalog import DATASETS, MethodEntry
 from bench.runs.lookup import find_method, recorded_name, source_of
@@ -106,8 +106,7 @@ def usable_protocols(method: str, dataset: str, changes: Mapping[str, Any]) -> l
 
 def seen_of(method: TrainedMethod, capture: Capture) -> str:
     """A hash of what the method reads of a scan."""
-    reads_views = method.geometry or getattr(method, "reads_views", False)
-    return capture.fingerprint() if reads_views else digest(capture.points)
+    return capture.fingerprint() if method.geometry or reads_views(method) else digest(capture.points)
 
 
 def task_kind(protocol: Protocol) -> TaskKind:

@@ -19,6 +19,8 @@ from bench.store.cost import Cost
 from bench.store.digest import code_digest
 from bench.store.files import atomic_write, make_folder, safe_name, user_path
 
+RETIRED_SETTINGS = {"method.vote_doubt": 0.1}
+"""Those that only stored records have, with the defaults that they had."""
 _FILE = "record.json"
 _PACKAGES = ("splatbench", "torch", "numpy", "numba", "scipy", "transformers", "opencv-python-headless", "gsplat")
 

@@ -19,7 +19,7 @@ from bench.protocols.selection import VISIBLE_WEIGHT
 from bench.protocols.subject import click_at
 from bench.runs.catalog import METHODS, MethodEntry
 from bench.runs.lookup import find_method
-from bench.runs.record import Record, load_record, scene_folder
+from bench.runs.record import RETIRED_SETTINGS, Record, load_record, scene_folder
 from bench.runs.shared import write_once
 from bench.runs.sources import no_embedding
 from bench.scene.camera import Camera
@@ -170,5 +170,5 @@ class SavedScene:
         return look_up("scale", scale, {name: name for name in self.scales})
 
     def _section(self, name: str) -> dict:
-        settings = self.record.config.items()
+        settings = (item for item in self.record.config.items() if item[0] not in RETIRED_SETTINGS)
         return {key.removeprefix(f"{name}."): value for key, value in settings if key.startswith(f"{name}.")}

@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 
 from bench.errors import InputError, abridged
-from bench.methods.trained import Task, TrainedMethod
-from bench.nets.training.loop import LOGS
+from bench.methods.trained import Task, TrainedMethod, reads_views
 from bench.progress import track
 from bench.protocols.subject import ScanSubject
 from bench.runs.plan import Plan, seen_of, task_kind
@@ -20,6 +19,7 @@ from bench.store.cache import Cache, Entry
 from bench.store.cost import Cost, total
 from bench.store.digest import digest, file_digest
 from bench.store.files import atomic_write
+from bench.store.layout import LOGS
 from bench.store.npz import write_arrays
 
 
@@ -28,8 +28,7 @@ class SupervisedRunner:
         self, plan: Plan[TrainedMethod], names: Sequence[str], cache: Cache, device: torch.device, kind: str
     ) -> None:
         self.plan, self.names, self.cache, self.device, self.kind = plan, names, cache, device, kind
-        with_views = getattr(plan.method, "reads_views", False)
-        self._scans = partial(Scans, geometry=plan.method.geometry, device=device, with_views=with_views)
+        self._scans = partial(Scans, geometry=plan.method.geometry, device=device, with_views=reads_views(plan.method))
         self._scored = self._scans(plan.dataset)
         self._weights: Entry | None = None
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from bench.vectors import unit
+
 Descriptors = UInt8[np.ndarray, "features 128"]
 
 _NEXT = 3
@@ -39,7 +41,7 @@ def _vocabulary(count: int, descriptors: Callable[[int], Descriptors]) -> Float[
 
 def _summary(features: Float[np.ndarray, "features 128"], words: Float[np.ndarray, "words 128"]) -> np.ndarray:
     """VLAD, normalised word by word (Arandjelović and Zisserman, 2013)."""
-    return _unit(_unit(_residuals(features, words)[0]).ravel())
+    return unit(unit(_residuals(features, words)[0]).ravel())
 
 
 def _residuals(
@@ -50,7 +52,3 @@ def _residuals(
     membership = np.eye(len(words), dtype=np.float32)[nearest].T
     members = membership.sum(axis=1, keepdims=True)
     return membership @ features - members * words, members
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)

@@ -166,6 +166,10 @@ def _rgb(image: PIL.Image.Image) -> Image:
         raise ValueError("its pixels are floating-point numbers, whose range is unknown")
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip instead of scaling.
         image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.array(image.convert("RGB"))
+    return np.array(over_black(image).convert("RGB"))
+
+
+def over_black(image: PIL.Image.Image) -> PIL.Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "black"), image.convert("RGBA"))

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from bench.scene.gaussians import Gaussians
 from bench.scene.points import PointCloud
 from bench.splat.harmonics import plain_colours
+from bench.vectors import group_means, unit
 
 Vectors = Float[np.ndarray, "n 3"]
 Matrices = Float[np.ndarray, "n 3 3"]
@@ -40,11 +41,11 @@ def gaussians_from_groups(
     opacity: float,
 ) -> Gaussians:
     """The axes run from longest to shortest. The last is the group's mean normal, where it has one."""
-    means = _group_means(points.positions, of_point)
+    means = group_means(points.positions, of_point)
     covariances = _covariances(points.positions, of_point, means)
     axes = np.linalg.eigh(covariances)[1][..., ::-1]
     if normals is not None:
-        directions = _group_means(normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-12), of_point)
+        directions = group_means(unit(normals), of_point)
         lengths = np.linalg.norm(directions, axis=1)
         known = lengths > _MIN_AGREEMENT
         axes[known] = _axes_about(directions[known] / lengths[known, None], covariances[known])
@@ -55,18 +56,14 @@ def gaussians_from_groups(
         log_scales=torch.tensor(np.log(scales[:, : 2 if flat else 3]), dtype=torch.float32),
         rotations=torch.tensor(Rotation.from_matrix(axes).as_quat()[:, [3, 0, 1, 2]], dtype=torch.float32).contiguous(),
         opacity_logits=torch.full((len(means),), opacity).logit(),
-        sh=plain_colours(_group_means(points.colours, of_point), sh_degree),
+        sh=plain_colours(group_means(points.colours, of_point), sh_degree),
     )
-
-
-def _group_means(values: Float[np.ndarray, "points k"], of_point: Int[np.ndarray, "points"]) -> np.ndarray:
-    return np.stack([np.bincount(of_point, column) for column in values.T], axis=1) / np.bincount(of_point)[:, None]
 
 
 def _covariances(positions: Vectors, of_point: Int[np.ndarray, "points"], means: Vectors) -> Matrices:
     """Each group's own or, if its points span no surface, that of its neighbourhood, shrunk to the group's share."""
     offsets = positions - means[of_point]
-    own = _group_means((offsets[:, :, None] * offsets[:, None]).reshape(-1, 9), of_point).reshape(-1, 3, 3)
+    own = group_means((offsets[:, :, None] * offsets[:, None]).reshape(-1, 9), of_point).reshape(-1, 3, 3)
     count = min(_NEIGHBOURS, len(positions))
     near = positions[KDTree(positions).query(means, k=range(1, count + 1))[1]]
     near -= near.mean(axis=1, keepdims=True)

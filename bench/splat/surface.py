@@ -37,10 +37,8 @@ class Surface:
     def normal_error(self, camera: Camera) -> Float[Tensor, "height-2 width-2"]:
         """1 - (sum of w n) . N, where N is the depth map's normal times alpha. The border has no such normal."""
         depth = self.depth
-        x = (torch.arange(1, camera.width - 1, dtype=depth.dtype, device=depth.device) + 0.5 - camera.cx) / camera.fx
-        y = (
-            torch.arange(1, camera.height - 1, dtype=depth.dtype, device=depth.device)[:, None] + 0.5 - camera.cy
-        ) / camera.fy
+        rows, columns = (torch.arange(1.5, side - 1, dtype=depth.dtype, device=depth.device) for side in depth.shape)
+        x, y = (columns - camera.cx) / camera.fx, (rows[:, None] - camera.cy) / camera.fy
         left, right, above, below = depth[1:-1, :-2], depth[1:-1, 2:], depth[:-2, 1:-1], depth[2:, 1:-1]
         # The cross product of the central differences of depth * (x, y, 1), with its common factors taken out.
         across = camera.fx * (right - left) / (right + left).clamp(min=1e-6)

@@ -9,7 +9,7 @@ from jaxtyping import Int, Int32
 
 from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
-from bench.splat.cuda_tracing import CudaTracer
+from bench.splat.cuda_tracing import CudaTracer, Indices
 from bench.splat.layers import in_layers
 from bench.splat.projection import as_array
 from bench.splat.ray_weights import trace_rays
@@ -18,8 +18,6 @@ from bench.splat.splats import as_splats
 from bench.splat.surveys import find_heaviest, find_opaque
 from bench.splat.tiles import SIDE
 from bench.splat.weights import BlendWeights
-
-Indices = Int[np.ndarray, "rays"]
 
 
 def tracer_for(

@@ -10,11 +10,10 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from bench.store.claims import claims, is_held
-from bench.store.layout import CLAIMS, COST, TRAINING, WORKSPACES, lock_of
+from bench.store.layout import CHECKPOINT, CLAIMS, COST, LOGS, PREPARED, TRAINING, WORKSPACES, lock_of
 
 _HASH = "([0-9a-f]{32})"
 _PARTIAL = rf"\.{_HASH}(?:\.{_HASH})?\.partial"
-_CHECKPOINT = "checkpoint.safetensors"
 
 Listing = dict[str, os.stat_result]
 
@@ -98,7 +97,7 @@ def _workspaces(root: Path) -> Iterator[Item]:
     # Without a mark, nothing tells whether its training was finished.
     for name in (name for name in present if name not in marks and re.fullmatch(_HASH, name)):
         inside = {path.name for path in (folder / name).glob("[!.]*")}
-        if {_CHECKPOINT, "logs"} <= inside <= {_CHECKPOINT, "logs", "prepared"}:
+        if {CHECKPOINT, LOGS} <= inside <= {CHECKPOINT, LOGS, PREPARED}:
             yield _together((folder / name,), False, root / TRAINING / f"{name}.npz")
 
 

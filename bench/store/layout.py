@@ -14,6 +14,8 @@ from platformdirs import user_cache_path
 from bench.store.files import user_path
 
 CLAIMS, TRAINING, WORKSPACES = ".claims", "training", "workspaces"
+CHECKPOINT, LOGS, PREPARED = "checkpoint.safetensors", "logs", "prepared"
+"""In a workspace."""
 COST = "cost.json"
 """A member of every entry, by which it is told from other npz files."""
 

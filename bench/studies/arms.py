@@ -11,11 +11,11 @@ from bench.errors import InputError, look_up, unknown_name
 from bench.runs.catalog import DATASETS, MethodEntry
 from bench.runs.lookup import find_method, recorded_name
 from bench.runs.protocols import RUN_PROTOCOLS
+from bench.runs.record import RETIRED_SETTINGS
 from bench.runs.settings import preset_settings
 from bench.studies.study import Place, Study
 
 _ABSENT = object()
-_RETIRED = {"method.vote_doubt": 0.1}  # Settings that only stored records have, with the defaults that they had.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def cell_name(study: Study, place: Place) -> str:
 
 def changes_in(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
     """A setting that is newer than `config` is taken to have had its default."""
-    defaults = {**_RETIRED, **defaults}
+    defaults = {**RETIRED_SETTINGS, **defaults}
     return json.dumps({k: v for k, v in _as_saved(config).items() if v != defaults.get(k, _ABSENT)}, sort_keys=True)
 
 

@@ -60,7 +60,7 @@ def by_class(record: Record, metric: str) -> dict[str, float]:
 
 def of_row(row: Mapping[str, Any], metric: str) -> float | None:
     """What one (frame, query) pair, or one class, adds to the mean."""
-    if "class" in row:
+    if "class" in row or metric == "miou":
         return row.get(metric.removeprefix("m"))
     derived = iou_scores([row["iou"]]) if "iou" in row else {}
     return (derived | {"localisation": row.get("localised"), "false_selection": row.get("selected")}).get(metric)

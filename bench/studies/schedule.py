@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.errors import InputError, look_up
 from bench.methods.method import UsesModels
+from bench.methods.trained import reads_views
 from bench.priors.weights import locate
 from bench.runs.plan import Plan, chosen_scenes, make_plan, seen_of, task_kind
 from bench.runs.record import Record
@@ -104,7 +105,7 @@ class Schedule:
         names = split.scene_names()
         used = [names[index] for index in plan.method.scans_used(len(names))]
         truth = self._once(plan, ("train", *used), lambda: digest({n: digest(split.point_truth(n)) for n in used}))
-        what = ("seen", plan.method.geometry is None, getattr(plan.method, "reads_views", False), *used)
+        what = ("seen", plan.method.geometry is None, reads_views(plan.method), *used)
         seen = self._once(plan, what, lambda: digest({n: seen_of(plan.method, split.capture(n)) for n in used}))
         stated = record.training.fingerprints
         return stated["truth"] == truth and stated.get("capture", seen) == seen

@@ -10,11 +10,11 @@ from jaxtyping import Float, Int
 from bench.config import SCALES, Scale
 from bench.methods.common.clustering import groups
 from bench.methods.common.field_config import AffinityConfig, Thresholds
-from bench.methods.common.perceptron import in_chunks, unit
 from bench.methods.common.sight import Sight
 from bench.methods.method import Click, Query, Scene, Selection
 from bench.progress import track
 from bench.store.cache import Arrays
+from bench.vectors import in_chunks, unit
 
 _MIN_VIEWS = 2
 

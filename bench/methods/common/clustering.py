@@ -6,7 +6,7 @@ from scipy.cluster.vq import vq
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from bench.methods.common.means import group_means
+from bench.vectors import group_means
 
 _ITERATIONS = 20
 _FITTED_POINTS = 20_000

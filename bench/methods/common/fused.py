@@ -88,11 +88,8 @@ def _adam(state: np.ndarray, size: int, members: np.ndarray, gradients: Table, r
         rate = rates[int(state[row, 3 * size])]
         state[row, 3 * size] += 1
         for channel in range(size):
-            gradient, mean, square = (
-                gradients[column, channel],
-                state[row, size + channel],
-                state[row, 2 * size + channel],
-            )
+            gradient = gradients[column, channel]
+            mean, square = state[row, size + channel], state[row, 2 * size + channel]
             mean += _MEAN_SHARE * (gradient - mean)
             square += _SQUARE_SHARE * (gradient * gradient - square)
             state[row, size + channel], state[row, 2 * size + channel] = mean, square

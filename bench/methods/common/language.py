@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
 from bench.methods.common.config import LanguageConfig
-from bench.methods.common.means import group_means
 from bench.methods.common.sight import Sight
 from bench.scene.gaussians import Gaussians
 from bench.splat.tracing import tracer_for
+from bench.vectors import group_means
 
 _SILHOUETTE_ALPHA = 0.8
 _MIN_SILHOUETTE_SCORE = 0.2

@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bench.config import SCALES, Scale
-from bench.methods.common.perceptron import Perceptron, in_chunks, lengths, unit
+from bench.methods.common.perceptron import Perceptron
 from bench.methods.method import Query, Scene, Selection
 from bench.metrics.relevancy import NEGATIVES, relevancy
 from bench.priors.source import SegmentedView
 from bench.store.cache import Arrays
+from bench.vectors import in_chunks, lengths, unit
 
 _EVEN = 0.5  # The relevancy of something as like the query as it is like a negative text.
 

@@ -1,6 +1,6 @@
 """Small ReLU networks, trained in torch and then kept as arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,8 +10,6 @@ from jaxtyping import Float
 from torch import nn
 
 from bench.store.cache import Arrays
-
-_CHUNK = 4096  # rows
 
 
 def network(widths: Sequence[int], generator: torch.Generator, batch_norm: bool = False) -> nn.Sequential:
@@ -53,17 +51,3 @@ class Perceptron:
 
     def __call__(self, values: Float[np.ndarray, "n inputs"]) -> Float[np.ndarray, "n outputs"]:
         return self.hidden(values) @ self.layers[-1][:-1] + self.layers[-1][-1]
-
-
-def in_chunks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """So that a wide intermediate result is never held for every Gaussian or pixel."""
-    return np.concatenate([function(chunk) for chunk in np.split(rows, range(_CHUNK, len(rows), _CHUNK))])
-
-
-def lengths(vectors: Float[np.ndarray, "*n d"]) -> Float[np.ndarray, "*n 1"]:
-    """Never quite zero, so that dividing by them leaves a zero vector as it is."""
-    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors)).clip(min=1e-12)[..., None]
-
-
-def unit(vectors: Float[np.ndarray, "*n d"]) -> Float[np.ndarray, "*n d"]:
-    return vectors / lengths(vectors)

@@ -9,10 +9,11 @@ from jaxtyping import Float
 
 from bench.config import SCALES, Scale
 from bench.methods.common.affinity_field import AffinityField
-from bench.methods.common.perceptron import Perceptron, in_chunks, unit
+from bench.methods.common.perceptron import Perceptron
 from bench.methods.garfield.sizes import normal_scores
 from bench.methods.method import Click
 from bench.store.cache import Arrays
+from bench.vectors import in_chunks, unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bench.errors import InputError
-from bench.methods.common.means import group_means
 from bench.methods.gcept.config import GAUSSIAN_SETS, BaselineConfig, FeatureSet, GCeptConfig, SegmentationConfig
 from bench.methods.trained import Scan
 from bench.nets.training.cloud import Cloud
@@ -15,6 +14,7 @@ from bench.nets.training.features import Features
 from bench.scene.gaussians import Gaussians
 from bench.splat.config import ScanFitConfig
 from bench.splat.scan_fit import importance
+from bench.vectors import group_means
 
 _MAX_EXTENT = 200
 

@@ -21,6 +21,7 @@ from bench.splat.config import ScanFitConfig
 from bench.store.cache import Arrays
 from bench.store.digest import digest
 from bench.store.files import user_path
+from bench.store.layout import PREPARED
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Segmentation:
             # Pointcept's model_best.pth is the best on the val split, and the file cannot show that it is not.
             return TrainedNetwork(network, config, task, {"checkpoint": "imported, perhaps chosen on the scored split"})
 
-        with prepared(scans, self.scans_used(len(scans)), config, task, workspace / "prepared") as data:
+        with prepared(scans, self.scans_used(len(scans)), config, task, workspace / PREPARED) as data:
             identity = digest(self.training_key, task, data.fingerprint, seed, device.type)
             training = Training(task=task, seed=seed, clouds=list(data.files), workspace=workspace, identity=identity)
             training.run(network, config, self.ranks)

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from bench.methods.common.perceptron import in_chunks, unit
 from bench.methods.instancegaussian.config import MergeConfig
+from bench.vectors import in_chunks, unit
 
 _SAMPLED_ANCHORS = 200_000
 
@@ -48,16 +48,14 @@ def merge(
     voxels, homes = np.unique(np.floor(positions / side), axis=0, return_inverse=True)
     tree = KDTree(voxels)
     faces = tree.query_pairs(1, output_type="ndarray").T
-    adjacent = sparse.coo_array((np.ones(faces.shape[1]), tuple(faces)), (len(voxels),) * 2) + sparse.eye_array(
-        len(voxels)
-    )
+    touching = sparse.coo_array((np.ones(faces.shape[1]), tuple(faces)), (len(voxels),) * 2)
+    adjacent = touching + sparse.eye_array(len(voxels))
     occupied = sparse.csr_array((np.ones(len(segments)), (segments, homes)))
     first, second = (occupied @ adjacent @ occupied.T).nonzero()
 
     is_large = np.bincount(segments) >= config.min_anchors
-    links = (
-        (np.linalg.norm(colours[first] - colours[second], axis=1) < config.reach) & is_large[first] & is_large[second]
-    )
+    are_alike = np.linalg.norm(colours[first] - colours[second], axis=1) < config.reach
+    links = are_alike & is_large[first] & is_large[second]
     graph = sparse.coo_array((np.ones(links.sum()), (first[links], second[links])), (len(colours),) * 2)
     return connected_components(graph, directed=False)[1]
 

@@ -8,7 +8,6 @@ import torch
 
 from bench.config import SCALES
 from bench.methods.common.lessons import as_colours
-from bench.methods.common.means import group_means
 from bench.methods.instancegaussian.config import InstanceGaussianConfig
 from bench.methods.instancegaussian.grouping import anchor_owners, merge, over_segment
 from bench.methods.instancegaussian.model import InstanceModel
@@ -17,6 +16,7 @@ from bench.methods.method import Scene
 from bench.methods.opengaussian.clusters import Level, levels_from
 from bench.methods.opengaussian.supervision import Supervision, filled_in
 from bench.store.cache import Arrays
+from bench.vectors import group_means
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,8 @@ class InstanceGaussian:
         learner = shared_by(segments[anchors])
         learner.learn_codes(config.segment_codes)
 
-        instances = merge(segments, positions, as_colours(learner.values).cpu().numpy(), config.merge)[
-            segments[anchors]
-        ]
+        of_segment = merge(segments, positions, as_colours(learner.values).cpu().numpy(), config.merge)
+        instances = of_segment[segments[anchors]]
         learner = shared_by(instances)
         learner.learn_codes(config.instance_codes)
 

@@ -9,11 +9,12 @@ from bench.config import SCALES, Scale
 from bench.methods.common.clustering import nearest_donors
 from bench.methods.common.language_field import LanguageField, embedded_views, negatives
 from bench.methods.common.lifting import mask_masses, stride_for
-from bench.methods.common.perceptron import Perceptron, unit
+from bench.methods.common.perceptron import Perceptron
 from bench.methods.lift.config import LiftConfig
 from bench.methods.method import Click, Scene, Selection
 from bench.progress import track
 from bench.store.cache import Arrays
+from bench.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial.distance import cdist
 
 from bench.methods.common.language import silhouette_ious
-from bench.methods.common.perceptron import unit
 from bench.methods.opengaussian.config import AssociationConfig
 from bench.methods.opengaussian.supervision import Supervision, Targets
+from bench.vectors import unit
 
 _MEDIAN_OF = 5
 

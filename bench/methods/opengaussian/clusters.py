@@ -11,12 +11,12 @@ from torch import Tensor
 from bench.config import SCALES, Scale
 from bench.methods.common.clustering import nearest_donors
 from bench.methods.common.lessons import as_colours
-from bench.methods.common.means import group_means
 from bench.methods.method import Click, Query
 from bench.methods.opengaussian.association import find_matches, pooled
 from bench.methods.opengaussian.config import AssociationConfig
 from bench.methods.opengaussian.supervision import Supervision, Targets
 from bench.store.cache import Arrays
+from bench.vectors import group_means
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,9 +34,8 @@ class Hierarchy:
         exercises = [_exercise(r, t, t.kept[r.masks]) for r, t in zip(supervision.rays, targets, strict=True)]
         places, everything = config.position_weight * supervision.gaussians.means, np.zeros(len(features), int)
         codebook = Codebook(features, places, everything, [config.roots.size], self.rng)
-        return train_through(
-            codebook, features, exercises, torch.abs, config.roots, self.generator
-        ), codebook.clusters()
+        features = train_through(codebook, features, exercises, torch.abs, config.roots, self.generator)
+        return features, codebook.clusters()
 
     def leaves(
         self, features: Features, roots: Int[np.ndarray, "gaussians"], targets: list[Targets]

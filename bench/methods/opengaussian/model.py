@@ -10,11 +10,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from bench.config import Scale
-from bench.methods.common.means import group_means
 from bench.methods.method import Click, Query, Selection
 from bench.methods.opengaussian.clusters import ClusterModel, Level
 from bench.methods.opengaussian.config import SelectionConfig
 from bench.store.cache import Arrays
+from bench.vectors import group_means
 
 _CHUNK = 4096
 

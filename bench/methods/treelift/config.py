@@ -1,8 +1,5 @@
 """TreeLift's settings."""
 
-from collections.abc import Mapping
-from typing import Any, Self
-
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from bench.config import Config, Preset
@@ -49,10 +46,6 @@ class TreeLiftConfig(Config):
     """Of nested nodes, the whole is the one whose masks were most often wholes. Otherwise it is the best supported."""
     linking: LinkingConfig = LinkingConfig()
     naming: NamingConfig = NamingConfig()
-
-    def changed(self, changes: Mapping[str, Any]) -> Self:
-        """Stored runs of version 1 also name `vote_doubt`, which bore only on their fit."""
-        return super().changed({key: value for key, value in changes.items() if key != "vote_doubt"})
 
 
 PRESETS: dict[Preset, TreeLiftConfig] = {"default": TreeLiftConfig(), "paper": TreeLiftConfig()}

@@ -29,9 +29,8 @@ def partitions(
     _award(owners[0], offers, (whole_support + _PART_CLAIM * support)[offers.row], np.arange(offers.nnz))
     for level in range(1, len(SCALES)):
         owners[level] = owners[level - 1]
-        _award(
-            owners[level], offers, support[offers.row], np.flatnonzero(is_part[offers.row, owners[level, offers.col]])
-        )
+        from_parts = np.flatnonzero(is_part[offers.row, owners[level, offers.col]])
+        _award(owners[level], offers, support[offers.row], from_parts)
     return owners
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float
 
-from bench.methods.common.perceptron import unit
 from bench.methods.treelift.config import NamingConfig
 from bench.methods.treelift.evidence import Evidence
 from bench.methods.treelift.linking import Links
+from bench.vectors import unit
 
 _UNSEEN_MISSES = 2  # Views counted against every node, so that two masks in two views are not yet certainty.
 

@@ -100,12 +100,8 @@ def _sweep(
         for row in range(top, bottom):
             capacity += firsts[row * across + right] - firsts[row * across + left]
 
-    sums, rows, starts = (
-        np.empty(capacity, np.float32),
-        np.empty(capacity, np.int32),
-        np.zeros(len(boxes) + 1, np.int32),
-    )
-    size = 0
+    sums, rows = np.empty(capacity, np.float32), np.empty(capacity, np.int32)
+    starts, size = np.zeros(len(boxes) + 1, np.int32), 0
     for i in range(len(boxes)):
         splat = splat_at(splats, i)
         for row in range(boxes[i, 0], boxes[i, 1]):

@@ -18,11 +18,10 @@ from bench.nets.training.config import TrainingConfig
 from bench.nets.training.optimiser import build_optimiser, schedule
 from bench.nets.training.state import TrainingState, save
 from bench.progress import note, track
+from bench.store.layout import CHECKPOINT, LOGS
 
 Shard = TypeVar("Shard")
 
-CHECKPOINT = "checkpoint.safetensors"
-LOGS = "logs"
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 _ABSURD_LOSS = 1e4
 """Guessing costs less than 10."""

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 
 from bench.protocols.files.folder import Predictions
+from bench.scene.photos import over_black
 from bench.scene.view import Mask
 from bench.store.files import atomic_write, safe_name
 
@@ -53,12 +54,6 @@ def _read_mask(predictions: Predictions, path: Path, shape: tuple[int, ...]) -> 
         with opened as image:
             if image.size != shape[::-1]:
                 raise ValueError(f"it is {image.width}x{image.height} pixels, but its frame is {shape[1]}x{shape[0]}")
-            grey = np.asarray(image if image.mode.startswith("I") else _over_black(image))
+            grey = np.asarray(image if image.mode.startswith("I") else over_black(image).convert("L"))
     # A mask of zeros and ones would lie wholly under the threshold, and score 0 without a word.
     return grey > (_THRESHOLD if grey.max() > 1 else 0)
-
-
-def _over_black(image: PIL.Image.Image) -> PIL.Image.Image:
-    if image.has_transparency_data:
-        image = PIL.Image.alpha_composite(PIL.Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return image.convert("L")

@@ -5,10 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bench.errors import InputError, require_extra
-from bench.runs.record import load_record
+from bench.errors import require_extra
 from bench.runs.selecting import DEFAULT_METHOD
-from bench.store.files import user_path
 
 
 def view(
@@ -24,7 +22,6 @@ def view(
 ) -> None:
     """Open a capture or a run as `open_scene` does, print an address on this machine, and serve it until Ctrl-C."""
     require_extra("viser", "view")
-    _refuse_trained(user_path(source))
     from bench.reports.viewer.page import Page
     from bench.reports.viewer.private import PrivateServer, listen
     from bench.reports.viewer.session import Session
@@ -44,11 +41,3 @@ def view(
                     page.step()
         finally:
             server.stop()
-
-
-def _refuse_trained(folder: Path) -> None:
-    if (folder / "record.json").is_file() and (record := load_record(folder)).training:
-        raise InputError(
-            f"{folder} is a run of the trained method '{record.method}', which keeps no scene to view or question. "
-            f"Its truth against prediction is in {folder / 'scenes'}, unless it was made with --no-pictures."
-        )

@@ -76,6 +76,11 @@ def plan_opening(
     """Checks the arguments of `open_scene`, and does no long work."""
     origin = find_origin(source, settings.get(SPLAT_SETTING) if splat is None else splat)
     if record := origin.record:
+        if record.training:
+            raise InputError(
+                f"{origin.folder} is a run of the trained method '{record.method}', which keeps no scene to question. "
+                f"Its truth against prediction is in {origin.folder / 'scenes'}, unless it was made with --no-pictures."
+            )
         is_other_method = method in METHODS and method not in (DEFAULT_METHOD, record.method)
         if origin.splat or settings or seed or out or preset != "default" or is_other_method:
             raise InputError(

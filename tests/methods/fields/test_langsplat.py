@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench.methods.common.perceptron import unit
 from bench.metrics.masks import iou
+from bench.vectors import unit
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from bench.datasets.dataset import LabelledFrame
-from bench.methods.common.perceptron import unit
 from bench.methods.method import Click
 from bench.oracles.priors import OraclePriors
 from bench.oracles.sweep import SWEEPS
@@ -14,6 +13,7 @@ from bench.protocols.pixel_cosines import Blended, Decoded
 from bench.protocols.relevancy import LERF_2D
 from bench.protocols.selection import drawn_alone
 from bench.protocols.subject import Subject
+from bench.vectors import unit
 
 
 @dataclass

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from bench.methods.common.affinity_field import embedded_sights, find_landmarks
 from bench.methods.common.patches import Patches, cast_batches, well_seen_donors
-from bench.methods.common.perceptron import unit
 from bench.methods.omniseg3d.config import OmniSeg3DConfig
 from bench.priors.masks import Masks
+from bench.vectors import unit
 
 BRIEF = {
     "langsplat": {"steps": 3, "autoencoder.epochs": 2},

@@ -2,15 +2,18 @@
 
 import pytest
 
+import bench
 from bench.errors import InputError
-from bench.methods.treelift.config import TreeLiftConfig
 from bench.runs.plan import make_plan
 from bench.studies.library import Library
 from tests.studies.fabricated import arm_of, record_of
 
 
-def test_a_stored_run_may_name_it_but_a_new_one_may_not():
-    assert TreeLiftConfig().changed({"vote_doubt": 0.1, "rays": 5}) == TreeLiftConfig(rays=5)
+def test_a_stored_run_may_name_it_but_a_new_one_may_not(tmp_path):
+    settings = {"data.size": "tiny", "priors": "oracle", "geometry.steps": 30}
+    record = bench.run("treelift", "synthetic", settings=settings, out=tmp_path, pictures=False)
+    record.config["method.vote_doubt"] = 0.1
+    assert bench.SavedScene(record, "scene0").select("mug").any()
     with pytest.raises(InputError, match="vote_doubt"):
         make_plan("treelift", "synthetic", None, None, "default", "whole", {"method.vote_doubt": 0.1}, 0)
 
