@@ -73,10 +73,10 @@ def _propose(sam: Sam, image: Image, config: MaskConfig) -> list[_Proposal]:
         logits, predicted_iou = (t.flatten(0, 1) for t in sam.prompt((points[:, ::-1] + 0.5) / (width, height)))
         laid = sam.resize(logits, height, width)
         stable = stability(laid)
-        for i in torch.nonzero((predicted_iou > config.min_iou) & (stable > config.min_stability))[:, 0].tolist():
-            mask = (laid[i] > 0).cpu().numpy()
-            quality = float(predicted_iou[i] * stable[i])
-            _add(proposals, _Proposal(logits[i].clone(), mask, int(mask.sum()), quality))
+        good = torch.nonzero((predicted_iou > config.min_iou) & (stable > config.min_stability))[:, 0]
+        masks, qualities = (laid[good] > 0).cpu().numpy(), (predicted_iou * stable)[good].tolist()
+        for own, mask, quality in zip(logits[good], masks, qualities, strict=True):
+            _add(proposals, _Proposal(own.clone(), mask, int(mask.sum()), quality))
         tried = np.concatenate([tried, points])
         points = _next_points(_smallest_masks(proposals, height, width), colours, tried)
     return proposals

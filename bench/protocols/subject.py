@@ -15,7 +15,7 @@ from bench.scene.camera import Camera
 from bench.scene.gaussians import Gaussians
 from bench.scene.view import View
 from bench.splat.render import render
-from bench.splat.tracing import Tracer
+from bench.splat.tracing import tracer_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,5 +92,5 @@ class ScanSubject:
 
 
 def click_at(gaussians: Gaussians, camera: Camera, x: int, y: int) -> Click:
-    weights = Tracer(gaussians, camera).weights(np.array([y * camera.width + x]))
+    weights = tracer_for(gaussians, camera).weights(np.array([y * camera.width + x])).to(torch.device("cpu"))
     return Click(weights.gaussians[weights.columns].numpy(), weights.values.numpy())

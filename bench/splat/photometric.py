@@ -31,10 +31,11 @@ def psnr(image: Planes, target: Planes) -> float:
 
 
 def loss_in_torch(x: Planes, y: Planes) -> Float[Tensor, ""]:
-    window = _window(x.device, x.dtype)
-    maps = torch.cat([x, y, x * x + y * y, x * y])[:, None]
-    maps = functional.conv2d(maps, window.view(1, 1, -1, 1), padding=(_RADIUS, 0))
-    mean_x, mean_y, squares, product = functional.conv2d(maps, window.view(1, 1, 1, -1), padding=(0, _RADIUS)).chunk(4)
+    maps = torch.cat([x, y, x * x + y * y, x * y])
+    # As groups, the maps avoid cuDNN, which may round to TF32, where a variance is lost beside a squared mean.
+    down = _window(x.device, x.dtype).expand(len(maps), 1, -1)[..., None]
+    maps = functional.conv2d(maps, down, padding=(_RADIUS, 0), groups=len(maps))
+    mean_x, mean_y, squares, product = functional.conv2d(maps, down.mT, padding=(0, _RADIUS), groups=len(maps)).chunk(4)
     luminance = (2 * mean_x * mean_y + _C1) / (mean_x**2 + mean_y**2 + _C1)
     structure = (2 * (product - mean_x * mean_y) + _C2) / (squares - mean_x**2 - mean_y**2 + _C2)
     return (1 - _SSIM_SHARE) * (x - y).abs().mean() + _SSIM_SHARE * (1 - (luminance * structure).mean())
