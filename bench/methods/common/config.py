@@ -41,4 +41,4 @@ class LanguageConfig(Config):
     min_views: PositiveInt = 2
     """A node matched in fewer views has no language."""
     min_agreement: float = Field(0.8, gt=0, le=1)
-    """In what share of the views that show both must two nodes lie in one mask, to be parts of one thing."""
+    """In what share of the views that show both well must two nodes lie in one mask, to be pieces of one thing."""

@@ -10,13 +10,14 @@ from bench.methods.common.config import LanguageConfig
 from bench.methods.common.sight import Sight
 from bench.scene.gaussians import Gaussians
 from bench.splat.tracing import tracer_for
-from bench.vectors import group_means
+from bench.vectors import group_means, unit
 
 _SILHOUETTE_ALPHA = 0.8
 _MIN_SILHOUETTE_SCORE = 0.2
 _MIN_SHARE_INSIDE = 0.5
 _MIN_PIXELS = 12
 _MIN_SHARED_VIEWS = 2
+_ROUNDING = 1e-9
 
 Matches = tuple[Int[np.ndarray, "nodes"], Float[np.ndarray, "nodes"]]
 """Each node's best mask in a view, and the weight of its embedding, which is 0 if the match is too poor."""
@@ -44,7 +45,7 @@ def associate(
         sums += weights[:, None] * embeddings[masks]
         views += weights > 0
     sums[views < min(config.min_views, len(embedded))] = 0
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
+    return unit(sums)
 
 
 def companions(
@@ -55,15 +56,14 @@ def companions(
     matches = [_by_visible_pixels(sight, level, nodes, count) for sight in sights if len(sight.tree)]
     stacked: np.ndarray = np.array(matches).reshape(-1, 2, count)
     masks, weights = stacked[:, 0].T, stacked[:, 1].T
-    shown = (weights > 0).astype(np.float32)
-    rows, views = np.nonzero(shown)
+    rows, views = np.nonzero(weights)
     names = masks[rows, views].astype(int) * len(matches) + views  # Each mask of each view has its own.
-    lies_in = csr_array((shown[rows, views], (rows, names)), (count, names.max(initial=0) + 1))
-    together, seen = (lies_in @ lies_in.T).tocoo(), shown @ shown.T
-    pairs = np.eye(count, dtype=bool)
-    least = np.maximum(min_agreement * seen[together.coords].astype(float), _MIN_SHARED_VIEWS)
-    pairs[together.coords] |= together.data >= least
-    return pairs
+    # A view counts by how well both match. The far side of a thing shows only as a rim on the mask behind it.
+    trust = np.sqrt(weights)
+    lies_in = csr_array((trust[rows, views], (rows, names)), (count, names.max(initial=0) + 1))
+    together, shared_views = ((matrix @ matrix.T).toarray() for matrix in (lies_in, lies_in.sign()))
+    agree = together >= (min_agreement - _ROUNDING) * (trust @ trust.T)
+    return agree & (shared_views >= _MIN_SHARED_VIEWS) | np.eye(count, dtype=bool)
 
 
 def silhouette_ious(

@@ -30,7 +30,7 @@ _LEARNING, _NOISE, _CLUSTERING = range(3)
 class TreeGaussian:
     config: TreeGaussianConfig
 
-    version = 2
+    version = 3
     model_type = TreeModel
 
     @property

@@ -63,7 +63,20 @@ def test_companions_share_a_mask_in_enough_of_the_views_that_show_both():
         return np.argwhere(np.triu(companions(np.arange(4), sights, 0, min_agreement), 1)).tolist()
 
     assert pairs(0.8) == [[0, 1]]
-    assert pairs(0.6) == [[0, 1], [0, 2], [1, 2]]
+    # The view that parts node 2 from the others has the more exact matches, so it counts 3 to their 2 and 2.
+    assert pairs(0.58) == [[0, 1]]
+    assert pairs(0.56) == [[0, 1], [0, 2], [1, 2]]
+
+
+def test_the_far_side_of_a_thing_stays_its_companion_though_its_rim_lies_on_the_floor():
+    def sight(near, far, rim):
+        """The thing is mask 0, and has a rim of `rim` pixels on the floor, which is mask 1 and node 2."""
+        shown = np.repeat([near, far, far, 2], [200, 200 * (not rim), rim, 5000]).astype(np.int32)
+        labels = (np.arange(len(shown)) >= 200 + 200 * (not rim)).astype(int)
+        return Sight(None, build_object_tree(labels[None, None], TreeConfig(edges=False)), shown, None)
+
+    sights = [sight(0, 1, 0), sight(0, 1, 0), sight(0, 1, 20), sight(1, 0, 20)]
+    assert np.argwhere(np.triu(companions(np.arange(3), sights, 0, 0.8), 1)).tolist() == [[0, 1]]
 
 
 def test_every_choice_of_a_segments_pixels_is_as_likely():
