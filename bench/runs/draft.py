@@ -41,6 +41,7 @@ class Draft:
             seed=plan.seed,
             protocol_version=plan.protocol.version,
             method_version=plan.method.version,
+            geometry_version=plan.geometry_version,
             config=plan.settings.flattened(),
             changed=plan.changed,
             models={"method": plan.source} if plan.source else {},

@@ -27,6 +27,7 @@ from bench.runs.sources import Sources, no_embedding
 from bench.runs.stages import Outcome, Stages
 from bench.scene.gaussians import Gaussians
 from bench.scene.gaussians_ply import read_gaussians
+from bench.splat.config import FIT_VERSION
 from bench.splat.fit import fit_gaussians, mean_psnr
 from bench.store.bundles import bundle, unbundle
 from bench.store.cache import Arrays, Cache, Entry
@@ -34,7 +35,6 @@ from bench.store.cost import Cost
 from bench.store.digest import digest, file_digest
 from bench.store.files import user_path
 
-_GEOMETRY_VERSION = 1
 _PICTURES_VERSION = 2
 _MIN_VIEWS = 3
 
@@ -158,7 +158,7 @@ class _Pipeline:
             return {name: tensor.cpu().numpy() for name, tensor in vars(gaussians).items()}
 
         inputs = (file_digest(ply), frame) if ply else (self.training.fingerprint(), config)
-        return stages.run("geometry", (_GEOMETRY_VERSION, inputs), compute)
+        return stages.run("geometry", (FIT_VERSION, inputs), compute)
 
     def _method(self, scene: Scene, geometry: Entry, models: str, stages: Stages) -> tuple[Entry, Arrays]:
         plan, method, config = self.plan, self.plan.method, self.plan.settings.method

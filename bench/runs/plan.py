@@ -19,6 +19,7 @@ from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.settings import preset_settings
 from bench.runs.stages import Exam
 from bench.scene.capture import Capture
+from bench.splat.config import FIT_VERSION, SCAN_FIT_VERSION
 from bench.store.digest import digest
 
 AnyMethod = TypeVar("AnyMethod", bound=Method | TrainedMethod)
@@ -49,6 +50,10 @@ class Plan(Generic[AnyMethod]):
     @cached_property
     def exam(self) -> Callable[[str], Exam]:
         return lru_cache(SCENES_KEPT)(partial(Exam, self.protocol, self.dataset))
+
+    @property
+    def geometry_version(self) -> int:
+        return SCAN_FIT_VERSION if self.entry.is_trained else FIT_VERSION
 
     def open_split(self, split: str) -> Dataset:
         config = self.settings.data.changed({"split": split})

@@ -66,6 +66,8 @@ class Record(BaseModel):
     seed: int | None = None
     protocol_version: int
     method_version: int | None = None
+    geometry_version: int = 1
+    """Of the fit of the Gaussians, if the run has one."""
     config: dict[str, Any] = {}
     changed: list[str] = []
     """The keys of `config` that differ from the preset."""

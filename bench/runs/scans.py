@@ -14,12 +14,10 @@ from bench.methods.trained import LabelledScan, Scan
 from bench.runs.plan import SCENES_KEPT
 from bench.runs.stages import Stages
 from bench.scene.capture import Capture
-from bench.splat.config import ScanFitConfig
+from bench.splat.config import SCAN_FIT_VERSION, ScanFitConfig
 from bench.splat.scan_fit import FittedScan, check_scan, fit_scan
 from bench.store.cache import Entry
 from bench.store.digest import digest
-
-_GEOMETRY_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Scans:
         normals, config = self._normals(capture.name), self.geometry
         if config is None:
             return digest(capture.fingerprint() if self.with_views else capture.points, normals), None
-        inputs = (_GEOMETRY_VERSION, capture.fingerprint(), normals, config)
+        inputs = (SCAN_FIT_VERSION, capture.fingerprint(), normals, config)
         entry = stages.run("geometry", inputs, lambda: fit_scan(capture, normals, config, self.device).arrays())
         return entry.key, entry
 

@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from bench.config import Config, Preset
 
+FIT_VERSION, SCAN_FIT_VERSION = 2, 1
+"""Raised whenever the same settings would give other Gaussians, which retires cached fits."""
+
 ImportanceKind = Literal["weight", "frequency", "mixture"]
 
 

@@ -66,6 +66,8 @@ def optimise(
         loss = photometric_loss(image, target / 255)
         (loss + active.loss(rendering.surface, camera) if rendering.surface else loss).backward()
         population.step(schedule.rates(step))
+        if schedule.max_scale:
+            population.cap_scales(schedule.max_scale)
         if is_growing:
             population.note_gradients(rendering, camera)
             schedule.adapt(step, population, generator)

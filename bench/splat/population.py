@@ -71,6 +71,12 @@ class Population:
         for moment in ("exp_avg", "exp_avg_sq"):
             self._optimiser.state[logits][moment].zero_()
 
+    @torch.no_grad()
+    def cap_scales(self, share: float) -> None:
+        """To a share of each Gaussian's distance from the origin, or of 1 if that is more."""
+        distances = self._parameters["means"].norm(dim=1, keepdim=True).clamp_(min=1)
+        self._parameters["log_scales"].clamp_(max=(share * distances).log_())
+
     def _take(self, rows: Int[Tensor, "m"], inherited: int) -> None:
         """Keep these rows. Those after the first `inherited` are new Gaussians, for which Adam starts afresh."""
         for group in self._optimiser.param_groups:

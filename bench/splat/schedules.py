@@ -12,6 +12,8 @@ from bench.splat.population import Population
 class Schedule(Protocol):
     initial_opacity: float
     random_background: bool
+    max_scale: float | None
+    """Of a Gaussian among the cameras. One that is farther away may be larger in proportion."""
 
     def rates(self, step: int) -> dict[str, float]: ...
 
@@ -35,6 +37,7 @@ class StandardSchedule:
     """1.1 times the radius of the cameras."""
     initial_opacity: float = 0.1
     random_background: bool = False
+    max_scale: float | None = None
 
     def rates(self, step: int) -> dict[str, float]:
         return {
@@ -69,13 +72,15 @@ class StandardSchedule:
 class FastSchedule:
     """Coarse to fine, growing evenly to a budget, so that the time of a fit is known before it starts.
 
-    A random background forces surfaces to be opaque, which they must be when an object is drawn alone.
+    A random background forces surfaces to be opaque, which they must be when an object is drawn alone. It also
+    rewards huge Gaussians, which would veil every view but those that were fitted, so their size is capped.
     """
 
     config: FitConfig
     budget: int
     initial_opacity: float = 0.3
     random_background: bool = True
+    max_scale: float | None = 0.2
 
     _ROUNDS = 14
     _GROWING_SHARE = 0.7
@@ -94,7 +99,7 @@ class FastSchedule:
 
     def shrink(self, step: int) -> int:
         progress = step / self.config.steps
-        return 4 if progress < 0.15 else 2 if progress < 0.6 else 1
+        return 4 if progress < 0.25 else 2 if progress < 0.7 else 1
 
     def sh_degree(self, step: int) -> int:
         return int(step > self.config.steps / 2) * self.config.sh_degree
@@ -121,6 +126,7 @@ class ScanSchedule(FastSchedule):
 
     budget: int = 0
     initial_opacity: float = 0.8
+    max_scale: float | None = None
 
     # A scan's normals are better than the images can tell, so rotations move slowly.
     _GAINS: ClassVar[dict[str, float]] = {"log_scales": 1.5, "rotations": 0.25, "colours": 2, "highlights": 4}

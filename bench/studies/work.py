@@ -56,6 +56,7 @@ class Worker:
             seed=job.seed,
             protocol_version=plan.protocol.version,
             method_version=plan.method.version,
+            geometry_version=plan.geometry_version,
             config={**arm.defaults, **arm.settings},
             changed=plan.changed,
         )

@@ -27,6 +27,16 @@ def test_a_fit_grows_and_predicts_withheld_views(schedule, steps, least):
     assert mean_psnr(gaussians, HELD_OUT, 800) > least
 
 
+def test_the_fast_schedule_lets_no_gaussian_grow_large_enough_to_veil_a_view(monkeypatch):
+    def largest_share():
+        gaussians = fitted(steps=150)
+        return float((gaussians.scales.amax(dim=1) / gaussians.means.norm(dim=1).clamp(min=1)).max())
+
+    assert largest_share() == pytest.approx(0.2)
+    monkeypatch.setattr(Population, "cap_scales", lambda *_: None)
+    assert largest_share() > 0.25
+
+
 def test_the_seed_decides_the_fit():
     first, again, other = (fitted(steps=40, seed=seed, fill_gaps=False).means for seed in (0, 0, 1))
     assert torch.equal(first, again)

@@ -75,6 +75,9 @@ def test_it_runs_only_what_is_missing_and_shares_each_fit(ablation, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(Lift, "version", Lift.version + 1)
         assert left(ablation(only=["plain"], seeds=1)) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr("bench.runs.plan.FIT_VERSION", 0)
+        assert left(ablation(only=["plain"], seeds=1)) == 2
     frames = Synthetic.labelled_frames
     monkeypatch.setattr(Synthetic, "labelled_frames", lambda self, scene: frames(self, scene)[:1])
     assert left(ablation(only=["plain"], seeds=1)) == 2

@@ -53,6 +53,7 @@ def test_a_setting_newer_than_the_record_counts_at_its_default():
         {"ious": SCENE | {"garden": [0.5]}},
         {"data": "other photographs of a scene of that name"},
         {"models": {"masks": "sam@new"}},
+        {"geometry_version": 2},
         {"preset": "paper", "config": {}},
     ],
     ids=str,
