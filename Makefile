@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# pycolmap has no build for a later Python.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo test install
@@ -15,8 +16,7 @@ test: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit("splatbench needs Python 3.11 or later: set PYTHON." * (sys.version_info < (3, 11)) or 0)'
+.venv/installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -4,14 +4,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-T = TypeVar("T")
 
-_display: ContextVar["Progress | None"] = ContextVar("progress", default=None)
+_display: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 @contextmanager
@@ -45,7 +44,7 @@ def note(message: str) -> None:
         display.console.print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def track(items: Collection[T], description: str) -> Iterator[T]:
+def track[T](items: Collection[T], description: str) -> Iterator[T]:
     """Iterate over `items` behind a progress bar."""
     display = _display.get()
     if display is None:

@@ -14,7 +14,7 @@ from tests.nets.scenes import surface_voxels
 @pytest.mark.benchmark(group="submanifold convolution, one thread", timer=time.process_time)
 @pytest.mark.parametrize("channels", [32, 64, 128, 256])
 def test_submanifold_forward(benchmark, channels):
-    pytest.importorskip("spconv", reason="the peer is missing; run `pip install spconv==2.3.8`")
+    pytest.importorskip("spconv", reason="the peer, spconv 2.3.8, is missing; build it from its source")
     layer, voxels = SubmanifoldConv(channels, channels).requires_grad_(False), surface_voxels(100_000, channels)
 
     def ours():

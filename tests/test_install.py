@@ -24,14 +24,11 @@ def call(*arguments, cwd, status=0):
     return done
 
 
-@pytest.fixture(scope="module", params=["3.11", "3.12"])
-def programs(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
     """The two sources share an environment, since its dependencies take gigabytes."""
-    python = shutil.which(f"python{request.param}")
-    if not python or subprocess.run([python, "--version"], capture_output=True).returncode:
-        pytest.skip(f"python{request.param} is not on the path")
     folder = tmp_path_factory.mktemp("environment")
-    call(python, "-m", "venv", "venv", cwd=folder)
+    call(sys.executable, "-m", "venv", "venv", cwd=folder)
     yield folder / "venv" / "bin"
     shutil.rmtree(folder)
 

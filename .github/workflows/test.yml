@@ -12,10 +12,6 @@ jobs:
   test:
     runs-on: ubuntu-latest
     timeout-minutes: 30
-    strategy:
-      fail-fast: false
-      matrix:
-        python: ["3.11", "3.12"]
     env:
       # The runners have no GPU, and little room for torch's CUDA build.
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
@@ -23,7 +19,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
       - uses: actions/cache@v4
         with:

@@ -65,7 +65,7 @@ def prune_command(
         raise typer.Exit(1)
 
 
-def _rows(contents: "Contents") -> Iterator[str]:
+def _rows(contents: Contents) -> Iterator[str]:
     shares = {name: share for name, share in (contents.stages | {"(debris)": contents.debris}).items() if share.entries}
     if shares:
         yield f"  {'stage':12}{'entries':>9}{'size':>12}  last used"

@@ -45,7 +45,7 @@ def parse_slurm(options: list[str] | None) -> dict[str, str | bool] | None:
     return {key.strip(): value.strip() if sign else True for key, sign, value in parts} or None
 
 
-def report(record: "Record", as_json: bool) -> None:
+def report(record: Record, as_json: bool) -> None:
     """Print a record, and exit with status 1 if a scene of it failed."""
     from rich.console import Console
 

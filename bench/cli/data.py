@@ -45,7 +45,7 @@ def get_command(
     print(bench.get_data(dataset, data=data, url=url, progress=True))
 
 
-def _lines(check: "DataCheck", out: Path) -> Iterator[str]:
+def _lines(check: DataCheck, out: Path) -> Iterator[str]:
     yield f"{check.dataset}: {_counted(len(check.scenes), 'scene')}. {check.scene_set}"
     width = max(map(len, check.scenes))
     for name, scene in check.scenes.items():
@@ -62,7 +62,7 @@ def _lines(check: "DataCheck", out: Path) -> Iterator[str]:
     yield f"Problems in {failed} of {_counted(len(check.scenes), 'scene')}." if failed else "No problems."
 
 
-def _facts(scene: "SceneCheck") -> Iterator[str]:
+def _facts(scene: SceneCheck) -> Iterator[str]:
     if scene.views:
         sizes = abridged((f"{width}x{height}" for width, height in scene.image_sizes), 2)
         yield f"{_counted(scene.views, 'view')} of {sizes}, {abridged(scene.distortion) or 'no'} distortion"

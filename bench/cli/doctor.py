@@ -42,7 +42,7 @@ def _verdict(passed: bool) -> str:
     return "ok    " if passed else "FAILED"
 
 
-def _summary(trial: "Trial") -> str:
+def _summary(trial: Trial) -> str:
     if trial.cpu_miou is None or trial.device_miou is None:
         return "; ".join(trial.errors)
     costs = (

@@ -56,14 +56,14 @@ def table_command(
             typer.echo(f"Also on record, with: {hint}", err=True)
 
 
-def show(found: "Tables | Quoted", form: Form | None) -> None:
+def show(found: Tables | Quoted, form: Form | None) -> None:
     if form:
         sys.stdout.buffer.write(found.text(form).encode())
     else:
         print_grids(found.grids)
 
 
-def print_grids(grids: "list[Grid]", stderr: bool = False) -> None:
+def print_grids(grids: list[Grid], stderr: bool = False) -> None:
     from rich.console import Console
 
     from bench.reports.console import for_terminal

@@ -52,7 +52,7 @@ def checked_instances(answer: Iterable[Any], points: int, classes: int) -> list[
     ]
 
 
-def checked_groups(answer: Any, gaussians: int) -> "sparse.csr_array":
+def checked_groups(answer: Any, gaussians: int) -> sparse.csr_array:
     from scipy import sparse  # Scoring files has no use for it, and must start quickly.
 
     if not sparse.issparse(answer) or answer.dtype != bool or answer.shape[1:] != (gaussians,):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Selection = Bool[np.ndarray, "gaussians"]
 
 
-def _just_compute(name: str, inputs: object, compute: "Callable[[], Arrays]") -> "Arrays":
+def _just_compute(name: str, inputs: object, compute: Callable[[], Arrays]) -> Arrays:
     return compute()
 
 
@@ -30,20 +30,20 @@ def _just_compute(name: str, inputs: object, compute: "Callable[[], Arrays]") ->
 class Scene:
     """All that a method sees. It holds no truth, no withheld view and not even the scene's name."""
 
-    gaussians: "Gaussians"
+    gaussians: Gaussians
     """On the CPU, with the viewing distance as the unit of length."""
-    views: "tuple[SegmentedView, ...]"
+    views: tuple[SegmentedView, ...]
     """In capture order."""
-    embed_text: "TextEncoder"
-    device: "torch.device"
-    remember: "Callable[[str, object, Callable[[], Arrays]], Arrays]" = _just_compute
+    embed_text: TextEncoder
+    device: torch.device
+    remember: Callable[[str, object, Callable[[], Arrays]], Arrays] = _just_compute
     """`remember(name, inputs, compute)` keeps a part of `fit` in a run's cache, for settings that do not change it.
 
     The key holds the Gaussians, the priors, the method's name and version, and the kind of device. `inputs` (plain
     data, configs and NumPy arrays) must hold all else that `compute` depends on, the seed included. A part that is
     reused draws no random numbers, so give it a generator of its own.
     """
-    photos: "tuple[View, ...]" = ()
+    photos: tuple[View, ...] = ()
     """Every view that is not withheld, with priors or without, in capture order."""
 
 
@@ -62,7 +62,7 @@ class Click:
 
 
 class Model(Protocol):
-    def arrays(self) -> "Arrays":
+    def arrays(self) -> Arrays:
         """All that `Method.load` needs to rebuild this model."""
 
 
@@ -79,7 +79,7 @@ class Method(Protocol):
 
     def fit(self, scene: Scene, seed: int) -> Model: ...
 
-    def load(self, arrays: "Arrays") -> Model: ...
+    def load(self, arrays: Arrays) -> Model: ...
 
 
 @runtime_checkable
@@ -110,7 +110,7 @@ class SelectsByClick(Protocol):
 
 @runtime_checkable
 class ProposesGroups(Protocol):
-    def groups(self, scale: Scale) -> "sparse.sparray":
+    def groups(self, scale: Scale) -> sparse.sparray:
         """Every selection that a query could give, as the rows of a boolean matrix of groups by Gaussians.
 
         They may overlap. It lets a run tell IoU lost to grouping from IoU lost to naming.

@@ -39,7 +39,7 @@ class Scan:
     points: PointCloud
     """In metres, with z up."""
     normals: Float[np.ndarray, "points 3"]
-    gaussians: "FittedScan | None" = None
+    gaussians: FittedScan | None = None
     """Fitted as the method's `geometry` says, if it has one."""
     views: tuple[View, ...] = ()
     """Posed images, only for a method whose `reads_views` is true."""
@@ -80,7 +80,7 @@ class TrainedMethod(Protocol):
     """Raised whenever training, `fit` or a query would give something else, which retires cached results."""
 
     @property
-    def geometry(self) -> "ScanFitConfig | None":
+    def geometry(self) -> ScanFitConfig | None:
         """How every scan's Gaussians must be fitted; None if the method reads only points."""
 
     @property
@@ -97,12 +97,12 @@ class TrainedMethod(Protocol):
     def scans_used(self, count: int) -> Sequence[int]:
         """Which of so many scans `train` will read, so that no other needs fitting."""
 
-    def train(self, scans: LabelledScans, task: Task, seed: int, device: "torch.device", workspace: Path) -> Trained:
+    def train(self, scans: LabelledScans, task: Task, seed: int, device: torch.device, workspace: Path) -> Trained:
         """`workspace` holds logs and checkpoints. Called again with the same arguments, it carries on from there."""
 
-    def load_trained(self, arrays: "Arrays", task: Task, device: "torch.device") -> Trained: ...
+    def load_trained(self, arrays: Arrays, task: Task, device: torch.device) -> Trained: ...
 
-    def load(self, arrays: "Arrays", task: Task) -> ScanModel: ...
+    def load(self, arrays: Arrays, task: Task) -> ScanModel: ...
 
 
 def reads_views(method: TrainedMethod) -> bool:

@@ -24,7 +24,7 @@ class ClassCounts:
     true: Int[np.ndarray, "classes"]
     predicted: Int[np.ndarray, "classes"]
 
-    def __add__(self, other: "ClassCounts") -> "ClassCounts":
+    def __add__(self, other: ClassCounts) -> ClassCounts:
         return ClassCounts(self.correct + other.correct, self.true + other.true, self.predicted + other.predicted)
 
     def to_json(self) -> dict[str, list[int]]:

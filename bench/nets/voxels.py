@@ -22,7 +22,7 @@ class Voxels:
     def __len__(self) -> int:
         return len(self.grid)
 
-    def to(self, device: torch.device | str) -> "Voxels":
+    def to(self, device: torch.device | str) -> Voxels:
         return Voxels(*(tensor.to(device) for tensor in vars(self).values()))
 
 
@@ -34,7 +34,7 @@ class Part(Voxels):
     scenes: range
 
     @classmethod
-    def of(cls, whole: Voxels, scenes: range) -> "Part":
+    def of(cls, whole: Voxels, scenes: range) -> Part:
         rows = rows_of(scenes, whole.batch)
         return cls(whole.coord[rows], whole.grid[rows], whole.features[rows], whole.batch[rows], whole, scenes)
 

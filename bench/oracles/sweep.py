@@ -55,7 +55,7 @@ class BestThreshold(ObjectSelection):
 
     is_oracle: ClassVar[bool] = True
 
-    def predict(self, subject: "Subject", truth: Frames) -> Answers:
+    def predict(self, subject: Subject, truth: Frames) -> Answers:
         asked = replace(subject, model=_BeforeThreshold(subject.model))
         affinities = {text: self.select(asked, truth, text) for text in self.queries(truth)}
 

@@ -24,7 +24,7 @@ class Masks:
         return np.unpackbits(self.bits[index], axis=1, count=self.labels.shape[2]).view(bool)
 
     @staticmethod
-    def painted(masks: Sequence[Mask], levels: Sequence[int], height: int, width: int) -> "Masks":
+    def painted(masks: Sequence[Mask], levels: Sequence[int], height: int, width: int) -> Masks:
         """Within a level, later masks paint over earlier ones."""
         labels = np.full((3, height, width), -1, np.int16)
         bits = np.zeros((len(masks), height, -(-width // 8)), np.uint8)
@@ -34,7 +34,7 @@ class Masks:
         return Masks(labels, bits)
 
     @staticmethod
-    def from_labels(labels: Int[np.ndarray, "3 height width"], count: int) -> "Masks":
+    def from_labels(labels: Int[np.ndarray, "3 height width"], count: int) -> Masks:
         _, height, width = labels.shape
         bits = np.zeros((count, height, -(-width // 8)), np.uint8)
         for index in range(count):

@@ -76,7 +76,7 @@ def downloaded(repository: str) -> Path | None:
 
     try:
         folder = Path(snapshot_download(repository, allow_patterns=_HUB_FILES, local_files_only=True))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     # The weights are by far the largest file, so an interrupted download is one without them.
     return folder if any(folder.glob("*.safetensors")) else None
@@ -123,7 +123,7 @@ def import_extra(module: str) -> ModuleType:
         raise InputError(f"This model needs {module}. Run: {install_command('paper')}") from None
 
 
-def load_transformer(model_class: Any, folder: Path, device: "torch.device") -> Any:
+def load_transformer(model_class: Any, folder: Path, device: torch.device) -> Any:
     """A transformers model, ready for inference, loaded without that library's chatter."""
     from transformers.utils import logging
 
@@ -132,7 +132,7 @@ def load_transformer(model_class: Any, folder: Path, device: "torch.device") -> 
     return model_class.from_pretrained(folder, use_safetensors=True).to(device, inference_dtype(device)).eval()
 
 
-def inference_dtype(device: "torch.device") -> "torch.dtype":
+def inference_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where it is multiplied natively, which at least halves the time; elsewhere float32."""
     import torch
 

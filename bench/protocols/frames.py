@@ -79,7 +79,7 @@ class MaskProtocol(Protocol[Frames, Answers]):
             raise predictions.missing(scene, f"masks such as {scene}/{view}/{text}.png or {scene}/{view}_{text}.png")
         return Answers(masks, peaks or None)
 
-    def draw(self, folder: Path, subject: "Subject", truth: Frames, prediction: Answers) -> None:
+    def draw(self, folder: Path, subject: Subject, truth: Frames, prediction: Answers) -> None:
         views = [subject.views[frame.view] for frame in truth]
         images = {view.name: view.photo.as_stored(view.image()) for view in views}
         for text in self.queries(truth):

@@ -44,7 +44,7 @@ class InstanceAP(PointProtocol[Instances]):
     def asked(self, truth: PointTruth) -> Sequence[int]:
         return truth.things
 
-    def predict(self, subject: "Subject", truth: PointTruth) -> Instances:
+    def predict(self, subject: Subject, truth: PointTruth) -> Instances:
         proposals = subject.model.propose_instances([subject.query(text) for text in self.texts(truth)], subject.scale)
         things = truth.things
         found = checked_instances(proposals, subject.size, len(things))
@@ -77,7 +77,7 @@ class InstanceAP(PointProtocol[Instances]):
     def read(self, predictions: Predictions, scene: str, truth: PointTruth) -> Instances:
         return read_instances(predictions, scene, truth)
 
-    def draw(self, folder: Path, subject: "Subject", truth: PointTruth, prediction: Instances) -> None:
+    def draw(self, folder: Path, subject: Subject, truth: PointTruth, prediction: Instances) -> None:
         owners = np.full(len(truth.classes), -1)
         for number, instance in enumerate(sorted(prediction, key=lambda instance: instance.score)):
             owners[instance.points] = number

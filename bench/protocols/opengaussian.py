@@ -50,7 +50,7 @@ class SceneClasses(PointLabelling):
     def asked(self, truth: PointTruth) -> Sequence[int]:
         return [list(NYU40_CLASSES).index(id_) for id_ in self.ids]
 
-    def predict(self, subject: "Subject", truth: PointTruth) -> PointLabels:
+    def predict(self, subject: Subject, truth: PointTruth) -> PointLabels:
         logits = subject.gaussians.opacity_logits.cpu().numpy() if self.filters_by_opacity else None
         return replace(super().predict(subject, truth), opacity_logits=logits)
 

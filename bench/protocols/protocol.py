@@ -5,15 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bench.protocols.files.folder import Predictions
 
 if TYPE_CHECKING:
     from bench.protocols.subject import Subject
 
-Truth = TypeVar("Truth")
-Prediction = TypeVar("Prediction")
 
 Metrics = dict[str, float]
 
@@ -34,7 +32,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Protocol(ABC, Generic[Truth, Prediction]):
+class Protocol[Truth, Prediction](ABC):
     """What is asked, against which truth, and averaged how. Scenes are scored one at a time."""
 
     name: str
@@ -67,7 +65,7 @@ class Protocol(ABC, Generic[Truth, Prediction]):
         """Every text that `predict` embeds."""
 
     @abstractmethod
-    def predict(self, subject: "Subject", truth: Truth) -> Prediction:
+    def predict(self, subject: Subject, truth: Truth) -> Prediction:
         """Question the model. It is told what to look for, never where that is."""
 
     @abstractmethod
@@ -82,7 +80,7 @@ class Protocol(ABC, Generic[Truth, Prediction]):
         """What `write` wrote, or another program's equivalent. Raises InputError if it does not fit the truth."""
 
     @abstractmethod
-    def draw(self, folder: Path, subject: "Subject", truth: Truth, prediction: Prediction) -> None:
+    def draw(self, folder: Path, subject: Subject, truth: Truth, prediction: Prediction) -> None:
         """Pictures of truth against prediction."""
 
     def overall(self, scenes: Sequence[Score]) -> Score:

@@ -33,7 +33,7 @@ class Relevancy(MaskProtocol):
     def texts(self, truth: Frames) -> Sequence[str]:
         return list(dict.fromkeys([*self.queries(truth), *NEGATIVES]))
 
-    def predict(self, subject: "Subject", truth: Frames) -> Answers:
+    def predict(self, subject: Subject, truth: Frames) -> Answers:
         from bench.protocols.pixel_cosines import Blended, Decoded  # They need torch, which scoring files does not.
 
         # Finest first, as LangSplat numbers its levels, since the first wins a tie.
@@ -46,8 +46,8 @@ class Relevancy(MaskProtocol):
             levels = language.cosines(view.camera, np.array([*map(subject.embed_text, [*frame.masks, *NEGATIVES])]))
             rivals = [level[-len(NEGATIVES) :].max(axis=0) for level in levels]
             for index, text in enumerate(frame.masks):
-                cosines = (level[index] for level in levels)
-                maps = [view.photo.as_stored(values.reshape(shape)) for values in map(relevancy, cosines, rivals)]
+                relevancies = map(relevancy, (level[index] for level in levels), rivals, strict=True)
+                maps = [view.photo.as_stored(values.reshape(shape)) for values in relevancies]
                 masks[frame.view, text], found[frame.view, text] = mask_and_peaks(maps)
         return Answers(masks, found)
 

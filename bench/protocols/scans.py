@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from bench.datasets.dataset import HasPointTruth, HasTestSplit, PointTruth
 from bench.metrics.semantic import mean_of_scored
-from bench.protocols.protocol import Metrics, Prediction, Protocol
+from bench.protocols.protocol import Metrics, Protocol
 
 PerClass = Mapping[str, Float[np.ndarray, "classes"]]
 """Each metric's value for each class; NaN where the class is left out."""
@@ -18,7 +18,7 @@ _TEXTS = {"otherfurniture": "other furniture"}
 
 
 @dataclass(frozen=True)
-class PointProtocol(Protocol[PointTruth, Prediction]):
+class PointProtocol[Prediction](Protocol[PointTruth, Prediction]):
     @property
     def reads_gaussians(self) -> bool:
         return False

@@ -25,16 +25,16 @@ _ALONE_ALPHA = 0.7
 class ObjectSelection(MaskProtocol):
     respects_occlusion: bool = False
 
-    def predict(self, subject: "Subject", truth: Frames) -> Answers:
+    def predict(self, subject: Subject, truth: Frames) -> Answers:
         chosen = {text: self.select(subject, truth, text) for text in self.queries(truth)}
         return Answers(
             {(f.view, t): self._mask(subject, chosen[t], subject.views[f.view]) for f, t in self.pairs(truth)}
         )
 
-    def select(self, subject: "Subject", truth: Frames, text: str) -> Selection:
+    def select(self, subject: Subject, truth: Frames, text: str) -> Selection:
         return subject.model.select_by_text(subject.query(text), subject.scale)
 
-    def _mask(self, subject: "Subject", selection: Selection, view: View) -> Mask:
+    def _mask(self, subject: Subject, selection: Selection, view: View) -> Mask:
         checked(selection, "A selection", "b", len(subject.gaussians))
         if self.respects_occlusion:
             return view.photo.as_stored(subject.blended(selection[:, None], view.camera)[0] > VISIBLE_WEIGHT)
@@ -51,14 +51,14 @@ class ClickSelection(ObjectSelection):
     def texts(self, truth: Frames) -> Sequence[str]:
         return ()
 
-    def select(self, subject: "Subject", truth: Frames, text: str) -> Selection:
+    def select(self, subject: Subject, truth: Frames, text: str) -> Selection:
         frame = _clicked_frame(truth, text)
         view = subject.views[frame.view]
         y, x = divmod(int(stored_pixels(view)[deepest_pixel(frame.masks[text])]), view.camera.width)
         return subject.model.select_by_click(subject.click(view.camera, x, y), subject.scale)
 
 
-def drawn_alone(subject: "Subject", selection: Selection, view: View) -> Mask:
+def drawn_alone(subject: Subject, selection: Selection, view: View) -> Mask:
     return view.photo.as_stored(subject.alpha_alone(selection, view.camera) > _ALONE_ALPHA)
 
 

@@ -45,7 +45,7 @@ class PointLabelling(PointProtocol[PointLabels]):
 
     takes_guesses: ClassVar[bool] = False
 
-    def predict(self, subject: "Subject", truth: PointTruth) -> PointLabels:
+    def predict(self, subject: Subject, truth: PointTruth) -> PointLabels:
         model, queries = subject.model, [subject.query(text) for text in self.texts(truth)]
         if self.takes_guesses and isinstance(model, RanksPoints):
             chosen = checked_indices(model.rank_points(queries), "Guesses", len(queries), subject.size, None)
@@ -62,7 +62,7 @@ class PointLabelling(PointProtocol[PointLabels]):
         texts = dict(zip(self.asked(truth), self.texts(truth), strict=True))
         return PointLabels(read_labels(predictions, scene, truth, texts))
 
-    def draw(self, folder: Path, subject: "Subject", truth: PointTruth, prediction: PointLabels) -> None:
+    def draw(self, folder: Path, subject: Subject, truth: PointTruth, prediction: PointLabels) -> None:
         labels = {"truth": truth.classes, "prediction": prediction.ranked[:, 0]}
         asked = {title: restricted(classes, self.asked(truth)) for title, classes in labels.items()}
         views = list(subject.views.values())

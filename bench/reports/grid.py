@@ -52,7 +52,7 @@ class Grid:
     def flat_headings(self) -> list[str]:
         return [": ".join(filter(None, heading)) for heading in self.headings]
 
-    def transposed(self) -> "Grid":
+    def transposed(self) -> Grid:
         lines = [
             Line(name, [line.cells[index] for line in self.lines], group)
             for index, (group, name) in enumerate(self.headings)

@@ -60,7 +60,7 @@ class DatasetEntry:
         """A generated dataset makes scans for methods that train."""
         return resolve_name(self.config_type)(**({"scan": True} if for_training and self.is_generated else {}))
 
-    def open(self, name: str, root: Path | None, config: Config) -> "Dataset":
+    def open(self, name: str, root: Path | None, config: Config) -> Dataset:
         if self.is_generated and root:
             raise InputError(f"The dataset '{name}' is generated and reads no folder. Leave out --data.")
         where = () if self.is_generated else (user_path(root or Path("datasets", name)),)

@@ -4,14 +4,11 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from bench.errors import InputError
 from bench.methods.external.process import logging_to
 from bench.progress import note
 from bench.store.files import atomic_write, safe_name
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Failure:
     is_bad_input: bool = False
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> Failure:
         report = "".join(traceback.format_exception(error))
         return cls(type(error).__name__, str(error), report, isinstance(error, InputError))
 
@@ -39,7 +36,7 @@ class Failure:
             note(f"The traceback was not saved: {error}")
 
 
-def attempt(work: Callable[[], T], run_folder: Path, name: str) -> T | Failure:
+def attempt[T](work: Callable[[], T], run_folder: Path, name: str) -> T | Failure:
     """`name` is a scene's, or "training". It names the log of any command that the work runs."""
     try:
         with logging_to(run_folder / f"{safe_name(name)}.log"):

@@ -96,7 +96,7 @@ class _Pipeline:
         ply = plan.settings.geometry.ply
         self.ply = user_path(ply.replace("{scene}", name)) if ply else None
 
-    def checked(self) -> "_Pipeline":
+    def checked(self) -> _Pipeline:
         if self.ply:
             import_gaussians(self.ply, self.capture)
         elif self.plan.settings.geometry.fixed_centres and not len(self.capture.points):

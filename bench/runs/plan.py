@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from bench.config import PRESETS, SCALES, Scale
 from bench.datasets.dataset import Dataset, HasNormals, HasSegments
@@ -22,14 +22,12 @@ from bench.scene.capture import Capture
 from bench.splat.config import FIT_VERSION, SCAN_FIT_VERSION
 from bench.store.digest import digest
 
-AnyMethod = TypeVar("AnyMethod", bound=Method | TrainedMethod)
-
 SCENES_KEPT = 10
 """So many scenes' inputs stay in memory between their check and their run. Those of a larger split are read again."""
 
 
 @dataclass(frozen=True)
-class Plan(Generic[AnyMethod]):
+class Plan[AnyMethod: Method | TrainedMethod]:
     method_name: str
     method: AnyMethod
     dataset_name: str

@@ -66,6 +66,6 @@ class Runner(Protocol):
         """Use what another process has trained."""
 
 
-def make_runner(plan: Plan, names: Sequence[str], cache: Cache, device: "torch.device", kind: str) -> Runner:
+def make_runner(plan: Plan, names: Sequence[str], cache: Cache, device: torch.device, kind: str) -> Runner:
     """`kind` is that of the device in the cache's keys. It differs from `device` only to read a GPU's work."""
     return resolve_name(_SUPERVISED if plan.entry.is_trained else _OPEN_VOCABULARY)(plan, names, cache, device, kind)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -23,14 +23,13 @@ from bench.runs.official import compare_with_official
 from bench.runs.plan import chosen_scenes, require_truth
 from bench.runs.protocols import RUN_PROTOCOLS
 from bench.runs.record import Record, SceneDetails, environment, load_record
-from bench.runs.settings import DataConfig
 from bench.store.cache import Cache
 from bench.store.cost import measure
 from bench.store.digest import digest, file_digest
 from bench.store.files import user_path
 
 
-class _Settings(Config, Generic[DataConfig]):
+class _Settings[DataConfig: Config](Config):
     data: DataConfig
     embeddings: EmbeddingConfig = EMBEDDING_PRESETS["paper"]
 

@@ -1,6 +1,6 @@
 """Everything that `--set` can change."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import NonNegativeInt, field_validator
 
@@ -10,11 +10,8 @@ from bench.priors.config import EMBEDDING_PRESETS, MASK_PRESETS, EmbeddingConfig
 from bench.runs.catalog import DatasetEntry, MethodEntry
 from bench.splat.config import FIT_PRESETS, FitConfig
 
-MethodConfig = TypeVar("MethodConfig", bound=Config)
-DataConfig = TypeVar("DataConfig", bound=Config)
 
-
-class Settings(Config, Generic[MethodConfig, DataConfig]):
+class Settings[MethodConfig: Config, DataConfig: Config](Config):
     hold_out_every: NonNegativeInt = 8
     """Withhold every n-th view, from the first, from geometry, priors and the method; 0 withholds none."""
     priors: Literal["sam", "langsplat", "oracle", "none"] = "sam"
@@ -34,7 +31,7 @@ class Settings(Config, Generic[MethodConfig, DataConfig]):
         return every
 
 
-class TrainedSettings(Config, Generic[MethodConfig, DataConfig]):
+class TrainedSettings[MethodConfig: Config, DataConfig: Config](Config):
     """A trained method uses no priors, and has its own settings for geometry."""
 
     data: DataConfig

@@ -2,16 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from bench.errors import InputError
 
-Schema = TypeVar("Schema", bound=BaseModel)
 
-
-def read_json(path: Path, schema: type[Schema], kind: str) -> Schema:
+def read_json[Schema: BaseModel](path: Path, schema: type[Schema], kind: str) -> Schema:
     """`kind` says what the file should be, as in "a label file"."""
     try:
         return schema.model_validate(json.loads(path.read_bytes()))

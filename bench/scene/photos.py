@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class PhotoFile:
     path: Path
-    lens: "Lens | None" = None
+    lens: Lens | None = None
 
     def read(self) -> Image:
         with _opened(self.path) as image:
@@ -89,7 +89,7 @@ def equivalent_focal_length(path: Path) -> int:
 def _exif(image: PIL.Image.Image) -> PIL.Image.Exif:
     try:
         return PIL.Image.Image.getexif(image)  # A PNG's own method would decode the pixels in search of one.
-    except (SyntaxError, struct.error):  # Damaged tags do not spoil the picture.
+    except SyntaxError, struct.error:  # Damaged tags do not spoil the picture.
         return PIL.Image.Exif()
 
 

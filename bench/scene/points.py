@@ -15,5 +15,5 @@ class PointCloud:
         return len(self.positions)
 
     @staticmethod
-    def empty() -> "PointCloud":
+    def empty() -> PointCloud:
         return PointCloud(np.zeros((0, 3)), np.zeros((0, 3), np.uint8))

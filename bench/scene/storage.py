@@ -31,7 +31,7 @@ TURNS = {
 class Storage:
     size: Size
     """The file's, which may be larger than the view's."""
-    lens: "Lens | None" = None
+    lens: Lens | None = None
     orientation: int = UPRIGHT
     """The file's EXIF tag."""
     is_turned: bool = False
@@ -48,7 +48,7 @@ class Storage:
         return json.dumps(asdict(self))
 
     @staticmethod
-    def from_json(text: str) -> "Storage":
+    def from_json(text: str) -> Storage:
         from bench.scene.lens import Lens  # It imports pycolmap, which reading an image should not wait for.
 
         fields = json.loads(text)

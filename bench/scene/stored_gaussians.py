@@ -29,7 +29,7 @@ class StoredGaussians(NamedTuple):
     opacity_logits: Float[np.ndarray, "n"]
     sh: Float[np.ndarray, "n coefficients 3"]
 
-    def mended(self, path: Path) -> "StoredGaussians":
+    def mended(self, path: Path) -> StoredGaussians:
         """Viewers skip a broken Gaussian. Here it turns transparent, so that the n-th is still the file's n-th."""
         if not len(self.means):
             raise InputError(f"{path} holds no Gaussians. Export it again.")

@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, UInt8
 
 from bench.scene.camera import Camera
-
-T = TypeVar("T")
 
 Image = UInt8[np.ndarray, "height width 3"]
 Mask = Bool[np.ndarray, "height width"]
@@ -42,7 +40,7 @@ class View:
         return cv2.resize(self.photo.read(), (camera.width, camera.height), interpolation=cv2.INTER_AREA)
 
 
-def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
+def evenly_spaced[T](items: Sequence[T], limit: int) -> list[T]:
     """At most `limit` of them, in order; a limit of 0 takes all."""
     count = min(limit or len(items), len(items))
     return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]

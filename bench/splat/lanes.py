@@ -7,7 +7,7 @@ splits them to the width of the machine. Arithmetic and `<`, `>=` work between l
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import torch
@@ -21,7 +21,6 @@ WIDTH = 16
 Lanes = Any
 """For annotations; the values exist only in compiled code."""
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 _FLOATS, _INTS, _BITS = (ir.VectorType(kind, WIDTH) for kind in (ir.FloatType(), ir.IntType(32), ir.IntType(1)))
 _FAST = ("contract", "nsz", "arcp", "reassoc")
@@ -37,17 +36,17 @@ def _share_threads() -> None:
 _share_threads()
 
 
-def compiled(function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile on first use, and keep the machine code on disk."""
     return njit(cache=True, nogil=True, fastmath=set(_FAST), error_model="numpy")(function)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """For whatever a kernel calls. Left separate, it would round one way when new and another when cached."""
     return njit(cache=True, forceinline=True, fastmath=set(_FAST), error_model="numpy")(function)
 
 
-def threaded(function: F) -> F:
+def threaded[F: Callable[..., Any]](function: F) -> F:
     """As `compiled`, with `prange` loops shared among the cores."""
     return njit(cache=True, nogil=True, parallel=True, fastmath=set(_FAST), error_model="numpy")(function)
 

@@ -55,7 +55,7 @@ class SurfaceTerms(NamedTuple):
     normal: float = 0.0
     distortion: float = 0.0
 
-    def at(self, progress: float) -> "SurfaceTerms":
+    def at(self, progress: float) -> SurfaceTerms:
         """As in 2DGS, whose terms start after 7,000 and 3,000 of its 30,000 steps."""
         return SurfaceTerms(self.normal * (progress > 7 / 30), self.distortion * (progress > 3 / 30))
 

@@ -20,9 +20,7 @@ from bench.splat.tiles import SIDE
 from bench.splat.weights import BlendWeights
 
 
-def tracer_for(
-    gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None
-) -> "Tracer | CudaTracer":
+def tracer_for(gaussians: Gaussians, camera: Camera, layers: Int[np.ndarray, "n"] | None = None) -> Tracer | CudaTracer:
     """The way to get a tracer. As with `render`, give it Gaussians that are on the device which should do the work."""
     # Discs are traced on the CPU wherever they are.
     return (CudaTracer if gaussians.means.is_cuda and not gaussians.is_flat else Tracer)(gaussians, camera, layers)

@@ -33,7 +33,7 @@ class BlendWeights:
     def __matmul__(self, features: Float[Tensor, "columns channels"]) -> Float[Tensor, "rays channels"]:
         return _Blend.apply(self, features)
 
-    def to(self, device: torch.device) -> "BlendWeights":
+    def to(self, device: torch.device) -> BlendWeights:
         return BlendWeights(*(tensor.to(device) for tensor in vars(self).values()))
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

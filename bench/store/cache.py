@@ -59,7 +59,7 @@ class Cache:
                     self._claim.add(path)
                     if stage == TRAINING:
                         self._mark(self.workspace(inputs), path)
-            except (InputError, OSError):
+            except InputError, OSError:
                 # A cache that is read-only, full or another user's still serves what it has.
                 if found := _reused(path):
                     return found

@@ -6,11 +6,8 @@ import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
 
 from bench.store.digest import code_digest
-
-T = TypeVar("T")
 
 _MEGABYTE = 2**20
 _IDLE_CORES = 0.3
@@ -44,7 +41,7 @@ def total(costs: Iterable[Cost]) -> Cost:
     )
 
 
-def measure(work: Callable[[], T]) -> tuple[T, Cost]:
+def measure[T](work: Callable[[], T]) -> tuple[T, Cost]:
     """Do `work`. Memory is sampled while it runs, because the system's own peak would include earlier stages."""
     import psutil
 

@@ -39,7 +39,7 @@ def _parsing() -> Iterator[None]:
     try:
         with np.errstate(over="ignore"):
             yield
-    except (MemoryError, OverflowError):
+    except MemoryError, OverflowError:
         raise ValueError("its header promises more than fits in memory") from None
-    except (EOFError, SyntaxError, TokenError, TypeError, LookupError, RecursionError):
+    except EOFError, SyntaxError, TokenError, TypeError, LookupError, RecursionError:
         raise ValueError("its header is damaged") from None

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from natsort import natsorted
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -20,7 +20,6 @@ _SHIPPED = Path(__file__).with_name("shipped")
 SCENES_SHOWN = 2
 """In a study's pictures."""
 
-Schema = TypeVar("Schema", bound=Config)
 Place = tuple[str, str]
 """The names of a row and of a column."""
 Picture = Literal["features", "clusters", "queries", "points", "instances", "splits", "sampling"]
@@ -32,7 +31,7 @@ class Change(Config):
     scale: Scale | None = None
     set: dict[str, Any] = Field(default_factory=dict)
     """As after --set."""
-    on: dict[str, "Change"] = Field(default_factory=dict)
+    on: dict[str, Change] = Field(default_factory=dict)
     """Further changes that hold only for the dataset or preset of this name."""
 
     @field_validator("set")
@@ -42,12 +41,12 @@ class Change(Config):
 
     @field_validator("on")
     @classmethod
-    def _names_a_dataset_or_preset(cls, on: dict[str, "Change"]) -> dict[str, "Change"]:
+    def _names_a_dataset_or_preset(cls, on: dict[str, Change]) -> dict[str, Change]:
         for name in on:
             look_up("dataset or preset", name, dict.fromkeys([*DATASETS, *PRESETS]))
         return on
 
-    def layers(self, *names: str) -> Iterator["Change"]:
+    def layers(self, *names: str) -> Iterator[Change]:
         """This change, then those that hold for any of `names`."""
         yield self
         for name in names:
@@ -142,7 +141,9 @@ def load_study(name: str | Path) -> Study:
     return study
 
 
-def read_toml(path: Path, schema: type[Schema], kind: str, defaults: Mapping[str, Any] | None = None) -> Schema:
+def read_toml[Schema: Config](
+    path: Path, schema: type[Schema], kind: str, defaults: Mapping[str, Any] | None = None
+) -> Schema:
     try:
         return schema.model_validate({**(defaults or {}), **tomllib.loads(path.read_text(encoding="utf-8-sig"))})
     except OSError as error:

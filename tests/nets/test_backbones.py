@@ -98,7 +98,7 @@ def test_impossible_shapes_are_refused(config, change, message):
         config.changed(change)
 
 
-def test_asking_for_spconv_without_it_names_the_extra(monkeypatch):
+def test_asking_for_spconv_without_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr("bench.nets.sparse.spconv.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install .spconv-cu"):
+    with pytest.raises(InputError, match="build spconv from its source"):
         build_backbone(SPUNET.changed({"spconv": True}), 6)

@@ -48,7 +48,7 @@ class SensPhoto:
     def _open(self) -> PIL.Image.Image:
         try:
             image = PIL.Image.open(io.BytesIO(self._encoded()), formats=tuple(_CODECS.values()))
-        except (PIL.UnidentifiedImageError, PIL.Image.DecompressionBombError):
+        except PIL.UnidentifiedImageError, PIL.Image.DecompressionBombError:
             raise ValueError("the image is damaged") from None
         if image.size != self.size:
             raise ValueError(f"the image's size is {image.size}, but the header says {self.size}")

@@ -94,7 +94,7 @@ class Synthetic:
         classes = np.array([CLASS_NAMES.index(world.names[whole]) for whole in wholes])
         return PointTruth(classes[instances[solids]], CLASS_NAMES, instances[solids], stuff=(0,))
 
-    def _scene(self, name: str) -> "_Scene":
+    def _scene(self, name: str) -> _Scene:
         return look_up("scene", name, self._scenes)
 
 
@@ -134,7 +134,7 @@ class _Scene:
         size, rng = self.size, self._rng(2)
         rays_per_view = _RAYS_PER_POINT * size.points // size.views
         pixels = rng.uniform(0, (size.width, size.height), (size.views, rays_per_view, 2))
-        samples = map(TracedPhoto.sample, self.photos.values(), pixels)
+        samples = map(TracedPhoto.sample, self.photos.values(), pixels, strict=True)
         solids, positions, colours = (np.concatenate(column) for column in zip(*samples, strict=True))
         weights = np.where(solids == FLOOR, _FLOOR_POINT_WEIGHT, 1)
         kept = rng.choice(len(solids), size.points, replace=False, p=weights / weights.sum())

@@ -11,11 +11,11 @@ class Thing:
     """A toy, a part or a subpart."""
 
     name: str
-    contents: Sequence["Thing"] | Sequence[Solid]
+    contents: Sequence[Thing] | Sequence[Solid]
     is_query: bool = True
     """False for what nobody would ask for by name, such as the rest of a mug without its handle."""
 
-    def solids(self) -> Iterator[tuple[Solid, tuple["Thing", ...]]]:
+    def solids(self) -> Iterator[tuple[Solid, tuple[Thing, ...]]]:
         """Each solid, with the things that it belongs to from this one down."""
         for item in self.contents:
             if isinstance(item, Solid):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 from jaxtyping import Float, Int
@@ -19,10 +19,6 @@ class HasMembers(Protocol):
     @property
     def members(self) -> Int[Tensor, "members"]:
         """The rows that take part, each once."""
-
-
-T = TypeVar("T")
-L = TypeVar("L", bound=HasMembers)
 
 
 class SparseAdam:
@@ -52,13 +48,13 @@ class SparseAdam:
         self.state.index_copy_(0, members, rows)
 
 
-def timetable(lessons: Sequence[T], steps: int, generator: torch.Generator) -> Iterator[T]:
+def timetable[T](lessons: Sequence[T], steps: int, generator: torch.Generator) -> Iterator[T]:
     """One lesson a step, drawn without replacement by a CPU generator; nothing if there are none."""
     order = shuffled_forever(len(lessons), generator)
     return (lessons[next(order)] for _ in track(range(steps if lessons else 0), "Learning features"))
 
 
-def descend(
+def descend[L: HasMembers](
     start: Float[Tensor, "rows d"],
     lessons: Sequence[L],
     loss: Callable[[int, L, Float[Tensor, "members d"]], Tensor],

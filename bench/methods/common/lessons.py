@@ -30,7 +30,7 @@ class Lesson:
         config: TrainingConfig,
         pulls: Bool[np.ndarray, "segments"] | bool = True,
         pushes: Bool[np.ndarray, "segments"] | bool = True,
-    ) -> "Lesson":
+    ) -> Lesson:
         """Segments push only those of their own node."""
         siblings = np.bincount(rays.nodes)[rays.nodes]
         # n of a segment's A pixels, drawn without replacement, estimate its sum of squares with this factor.

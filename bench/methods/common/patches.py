@@ -27,7 +27,7 @@ class Patches:
     areas: Int[np.ndarray, "patches"]
 
     @staticmethod
-    def of(masks: Masks, min_share: float) -> "Patches":
+    def of(masks: Masks, min_share: float) -> Patches:
         # A sum of random 64-bit numbers stands for a set of masks, so memory does not grow with their count.
         signatures = np.zeros(masks.labels.shape[1:], np.uint64)
         for index, number in enumerate(np.random.default_rng(0).integers(2**64, size=len(masks), dtype=np.uint64)):
@@ -40,7 +40,7 @@ class Patches:
         kept = held.any(axis=1) & (areas >= min_share * signatures.size)
         return Patches(np.where(kept, kept.cumsum() - 1, -1)[labels], held[kept], areas[kept])
 
-    def within(self, region: Bool[np.ndarray, "pixels"]) -> "Patches":
+    def within(self, region: Bool[np.ndarray, "pixels"]) -> Patches:
         labels = np.where(region, self.labels, -1)
         return Patches(labels, self.masks, np.bincount(labels + 1, minlength=len(self.areas) + 1)[1:])
 

@@ -30,7 +30,7 @@ class Perceptron:
     """The last row of each is its bias."""
 
     @staticmethod
-    def of(trained: nn.Sequential) -> "Perceptron":
+    def of(trained: nn.Sequential) -> Perceptron:
         linear = (layer for layer in trained if isinstance(layer, nn.Linear))
         return Perceptron(tuple(torch.vstack([one.weight.T, one.bias]).detach().cpu().numpy() for one in linear))
 
@@ -38,7 +38,7 @@ class Perceptron:
         return {f"layer.{index}": layer for index, layer in enumerate(self.layers)}
 
     @staticmethod
-    def from_arrays(arrays: Arrays) -> "Perceptron":
+    def from_arrays(arrays: Arrays) -> Perceptron:
         return Perceptron(tuple(arrays[f"layer.{i}"] for i in range(sum(key.startswith("layer.") for key in arrays))))
 
     def hidden(self, values: Float[np.ndarray, "n inputs"]) -> Float[np.ndarray, "n width"]:

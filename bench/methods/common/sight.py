@@ -25,7 +25,7 @@ class Sight:
     """The one that found `shown`, if it was kept. It holds about 60 bytes for each Gaussian."""
 
     @staticmethod
-    def of(view: SegmentedView, gaussians: Gaussians, config: TreeConfig, keep_tracer: bool = False) -> "Sight":
+    def of(view: SegmentedView, gaussians: Gaussians, config: TreeConfig, keep_tracer: bool = False) -> Sight:
         (masks, camera), embeddings = view.masks(), view.embeddings()
         tree = build_object_tree(masks.labels, config)
         tracer, embeddings = tracer_for(gaussians, camera), None if embeddings is None else embeddings[tree.masks]

@@ -58,7 +58,7 @@ class External:
     model_type = GivenAnswers
     scales = SCALES
 
-    def asked(self, needs: type, texts: Sequence[str], scale: Scale) -> "External":
+    def asked(self, needs: type, texts: Sequence[str], scale: Scale) -> External:
         task = next(task for query, task in _TASKS.items() if issubclass(query, needs))
         # In the protocol's order, the queries would tell which things are absent.
         told = {"select": sorted(texts), "label": texts, "embed": ()}[task]

@@ -85,7 +85,7 @@ class ExternalOnPoints:
     def scans_used(self, count: int) -> Sequence[int]:
         return range(count if self.config.train else 0)
 
-    def train(self, scans: LabelledScans, task: Task, seed: int, device: "torch.device", workspace: Path) -> "_Trained":
+    def train(self, scans: LabelledScans, task: Task, seed: int, device: torch.device, workspace: Path) -> _Trained:
         request = {"kind": task.kind, "texts": task.class_names, "stuff": task.stuff, "seed": seed}
         arrays = {"request": np.array(json.dumps(request | {"device": device.type}))}
         if not self.config.train:
@@ -101,7 +101,7 @@ class ExternalOnPoints:
             model = bundle(partial(_copy, folder / "output"))
         return _Trained(self, task, {**arrays, **model, **log})
 
-    def load_trained(self, arrays: Arrays, task: Task, device: "torch.device") -> "_Trained":
+    def load_trained(self, arrays: Arrays, task: Task, device: torch.device) -> _Trained:
         restore_log(arrays)
         return _Trained(self, task, arrays)
 

@@ -30,7 +30,7 @@ class Lesson:
     @staticmethod
     def of(
         batch: Batch, patches: Patches, sizes: Float[np.ndarray, "masks"], max_size: float, group: int
-    ) -> "Lesson | None":
+    ) -> Lesson | None:
         """None if no two rays have a mask that is small enough."""
         held = patches.masks & (sizes < max_size)
         rays: np.ndarray = np.flatnonzero(held.any(axis=1)[batch.patches])

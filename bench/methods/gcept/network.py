@@ -81,7 +81,7 @@ class TrainedNetwork:
     @classmethod
     def from_arrays(
         cls, arrays: Arrays, config: SegmentationConfig, task: Task, device: torch.device
-    ) -> "TrainedNetwork":
+    ) -> TrainedNetwork:
         network = build_network(config, task, seed=0)
         network.load_state_dict({name: torch.tensor(array) for name, array in arrays.items() if name != _FACTS})
         return cls(network.to(device), config, task, json.loads(arrays[_FACTS].item()))

@@ -23,7 +23,7 @@ class Dense:
     places: Float[Tensor, "pixels 2"]
     """x and y, from -1 to 1 across the image."""
 
-    def __getitem__(self, pixels: slice) -> "Dense":
+    def __getitem__(self, pixels: slice) -> Dense:
         return replace(self, regions=self.regions[pixels], places=self.places[pixels])
 
     def __len__(self) -> int:

@@ -32,7 +32,7 @@ class Lesson:
     weights: Float[Tensor, "patches most"]
 
     @staticmethod
-    def of(batch: Batch, masks: Bool[np.ndarray, "patches masks"], min_rays: int, decay: float) -> "Lesson | None":
+    def of(batch: Batch, masks: Bool[np.ndarray, "patches masks"], min_rays: int, decay: float) -> Lesson | None:
         """None if no patch has both relatives and strangers."""
         rays = np.flatnonzero(np.bincount(batch.patches)[batch.patches] > min_rays)
         present, patches, sizes = np.unique(batch.patches[rays], return_inverse=True, return_counts=True)

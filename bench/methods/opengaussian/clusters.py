@@ -40,7 +40,7 @@ class Level:
         targets: Sequence[Targets],
         is_shown: Bool[np.ndarray, "views clusters"],
         config: AssociationConfig,
-    ) -> "Level":
+    ) -> Level:
         colours = group_means(as_colours(features).cpu().numpy(), clusters)
         matches = find_matches(supervision, clusters, colours, targets, is_shown, config)
         views, embedded = np.array(list(map(len, matches))), sum(s.embeddings is not None for s in supervision.sights)

@@ -55,7 +55,7 @@ class Supervision:
     config: InstanceConfig
 
     @staticmethod
-    def of(scene: Scene, level: int, config: InstanceConfig, rng: np.random.Generator) -> "Supervision":
+    def of(scene: Scene, level: int, config: InstanceConfig, rng: np.random.Generator) -> Supervision:
         gaussians, found = scene.gaussians.to(scene.device), {}
         for view in track(scene.views, "Tracing"):
             sight = one_level(view, level, config.max_side)

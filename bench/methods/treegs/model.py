@@ -49,7 +49,7 @@ class TreeModel:
         return {f"{depth}.{name}": x for depth, level in enumerate(self.levels) for name, x in vars(level).items()}
 
     @staticmethod
-    def from_arrays(arrays: Arrays, config: TreeGaussianConfig) -> "TreeModel":
+    def from_arrays(arrays: Arrays, config: TreeGaussianConfig) -> TreeModel:
         depths = range(1 + len(config.cascade))
         return TreeModel(
             tuple(Level(*(arrays[f"{d}.{field.name}"] for field in fields(Level))) for d in depths), config

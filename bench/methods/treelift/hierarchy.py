@@ -45,7 +45,7 @@ def parents_of(
 ) -> Int[np.ndarray, "nodes"]:
     """The finest owner of most of each node of which that node is a part, or -1."""
     parents = np.full(members.shape[0], -1, np.int32)
-    for node, own in enumerate(map(slice, members.indptr, members.indptr[1:])):
+    for node, own in enumerate(map(slice, members.indptr[:-1], members.indptr[1:], strict=True)):
         for above in owners[:-1, members.indices[own]]:
             owner = np.bincount(above + 1).argmax() - 1
             if owner >= 0 and is_part[node, owner]:

@@ -21,7 +21,7 @@ class Links:
     chances: Float[np.ndarray, "nodes"]
     """The views with a mask of the node, and the others by how much of it they see."""
 
-    def __getitem__(self, nodes: np.ndarray) -> "Links":
+    def __getitem__(self, nodes: np.ndarray) -> Links:
         return Links(self.ious[nodes], self.chances[nodes])
 
     @property
@@ -48,14 +48,14 @@ class _Tracks:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "_Tracks":
+    def __getitem__(self, which: np.ndarray | slice) -> _Tracks:
         return _Tracks(self.holds[which], self.shown[which], self.counts[which])
 
-    def __add__(self, other: "_Tracks") -> "_Tracks":
+    def __add__(self, other: _Tracks) -> _Tracks:
         holds = sparse.vstack([self.holds, other.holds])
         return _Tracks(holds, np.vstack([self.shown, other.shown]), np.vstack([self.counts, other.counts]))
 
-    def merged(self, merger: sparse.csr_array) -> "_Tracks":
+    def merged(self, merger: sparse.csr_array) -> _Tracks:
         return _Tracks(merger @ self.holds, merger @ self.shown, merger @ self.counts)
 
     def are_rivals(self) -> Bool[np.ndarray, "tracks tracks"]:

@@ -34,7 +34,7 @@ class LiftedTree:
         return {"members": self.members.indices, "starts": self.members.indptr} | tree | vars(self.names)
 
     @staticmethod
-    def from_arrays(arrays: Arrays, config: NamingConfig) -> "LiftedTree":
+    def from_arrays(arrays: Arrays, config: NamingConfig) -> LiftedTree:
         parents, owners = arrays["parents"], arrays["owners"]
         entries = (np.ones(len(arrays["members"]), bool), arrays["members"], arrays["starts"])
         members = sparse.csr_array(entries, (len(parents), owners.shape[1]))

@@ -25,7 +25,7 @@ class Names:
     """The share of the views that see a node in which it has a mask of its own."""
 
     @staticmethod
-    def of(links: Links, evidence: Evidence, config: NamingConfig) -> "Names":
+    def of(links: Links, evidence: Evidence, config: NamingConfig) -> Names:
         embeddings, is_embedded = evidence.embeddings, evidence.is_embedded
         # What a crop can tell grows with its side. So a floor of many tiles does not pass for the whole scene.
         sides = np.sqrt(evidence.areas[is_embedded])

@@ -33,7 +33,7 @@ class Search:
     def best(self) -> int:
         return int(self.scores.argmax())
 
-    def among_parts(self, whole: int | None = None) -> "Search":
+    def among_parts(self, whole: int | None = None) -> Search:
         """Of one node or of any. It stays as it is if its best node neither has a part nor is one.
 
         Both the part and its whole should fit the text, but what a part shows of its whole is no credit to it.

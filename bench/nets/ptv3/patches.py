@@ -17,7 +17,7 @@ class Patches:
     places: Int[Tensor, "n"]
     """Where each voxel's own result lies among all those patches, end to end."""
 
-    def reordered(self, order: Int[Tensor, "n"]) -> "Patches":
+    def reordered(self, order: Int[Tensor, "n"]) -> Patches:
         """The same cuts through the voxels `order[0], order[1], ...`."""
         places = torch.empty_like(self.places).scatter_(0, order, self.places)
         return Patches([order[rows] for rows in self.rows], places)
@@ -57,7 +57,7 @@ class Level:
             self._patches[curve] = self._cuts.reordered(keys.argsort(stable=True))
         return self._patches[curve]
 
-    def halved(self) -> "Level":
+    def halved(self) -> Level:
         halving = self.sites.halved
         codes = self._codes[:, halving.children[halving.starts]] >> 3
         return Level(halving.coarse, codes, self._patch_size, self._coarser_curves)

@@ -20,7 +20,7 @@ class BatchNorm(nn.BatchNorm1d):
     running_mean: Tensor
     running_var: Tensor
     num_batches_tracked: Tensor
-    across_ranks: "Callable[[BatchNorm, Tensor], Tensor] | None" = None
+    across_ranks: Callable[[BatchNorm, Tensor], Tensor] | None = None
     """Does its work while several processes train it."""
 
     def forward(self, features: Tensor) -> Tensor:

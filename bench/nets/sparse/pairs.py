@@ -18,7 +18,7 @@ class Pairs:
     inputs: int
     outputs: int
 
-    def reversed(self) -> "Pairs":
+    def reversed(self) -> Pairs:
         return Pairs(self.targets, self.sources, self.bounds, self.outputs, self.inputs)
 
     def by_tap(self) -> Iterator[tuple[Tensor, Tensor]]:

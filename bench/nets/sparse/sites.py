@@ -44,7 +44,7 @@ class Sites:
         return self._neighbours[size]
 
     @cached_property
-    def halved(self) -> "Halving":
+    def halved(self) -> Halving:
         keys, _ = self._keys(self.grid >> 1, margin=0)
         keys, children = keys.sort(stable=True)
         _, ranks, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)

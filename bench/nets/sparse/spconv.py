@@ -7,13 +7,13 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from bench.errors import InputError, install_command
+from bench.errors import InputError
 from bench.nets.sparse.sites import Sites
 
 
 def require_spconv() -> None:
     if find_spec("spconv") is None:
-        raise InputError(f"The setting spconv=true needs spconv. Unset it, or run: {install_command('spconv')}")
+        raise InputError("The setting spconv=true needs spconv. Unset it, or build spconv from its source.")
 
 
 def convolve_with_spconv(

@@ -39,7 +39,7 @@ class Shard(NamedTuple):
         return [tensor for tensor in (*vars(self.voxels).values(), self.classes, self.instances) if tensor is not None]
 
     @classmethod
-    def from_tensors(cls, tensors: Sequence[Tensor]) -> "Shard":
+    def from_tensors(cls, tensors: Sequence[Tensor]) -> Shard:
         coord, grid, features, batch, classes, *instances = tensors
         return cls(Voxels(coord, grid, features, batch), classes, instances[0] if instances else None)
 
@@ -67,7 +67,7 @@ class Batches:
     def shards_at(self, step: int) -> list[Shard]:
         rng, batch = np.random.default_rng((self.seed, _STEP, step)), self.config.batch
         turns = np.array_split(np.arange(step * batch, (step + 1) * batch), min(self.config.shards, batch))
-        return [self._shard([self._sample(turn, rng) for turn in part], rng) for part in turns]
+        return [self._shard([self._sample(turn, rng) for turn in part.tolist()], rng) for part in turns]
 
     def _sample(self, turn: int, rng: Generator) -> Sample:
         epoch, place = divmod(turn, len(self.clouds))

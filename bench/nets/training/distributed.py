@@ -32,7 +32,7 @@ class Division(NamedTuple):
     members: int
 
     @classmethod
-    def of(cls, config: TrainingConfig, ranks: int, can_mix: bool) -> "Division":
+    def of(cls, config: TrainingConfig, ranks: int, can_mix: bool) -> Division:
         shards = min(config.shards, config.batch)
         scans = config.batch // shards
         scenes = ceil(scans / 2) if can_mix and config.augmentation.mix else scans

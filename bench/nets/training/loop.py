@@ -7,7 +7,6 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -19,8 +18,6 @@ from bench.nets.training.optimiser import build_optimiser, schedule
 from bench.nets.training.state import TrainingState, save
 from bench.progress import note, track
 from bench.store.layout import CHECKPOINT, LOGS
-
-Shard = TypeVar("Shard")
 
 _SECONDS_BETWEEN_CHECKPOINTS = 120
 _ABSURD_LOSS = 1e4
@@ -39,7 +36,7 @@ def seeded(device: torch.device, *seed: int) -> Iterator[None]:
         yield
 
 
-def train(
+def train[Shard](
     network: torch.nn.Module,
     loss_of: Callable[[Shard], Tensor],
     shards_at: Callable[[int], Sequence[Shard]],
@@ -112,7 +109,7 @@ def _is_finite(network: torch.nn.Module) -> bool:
     return all(tensor.isfinite().all() for tensor in network.state_dict().values())
 
 
-def _ahead(make: Callable[[int], Shard], steps: range, device: torch.device) -> Generator[Shard, None, None]:
+def _ahead[Shard](make: Callable[[int], Shard], steps: range, device: torch.device) -> Generator[Shard]:
     """A GPU would wait for its batches, so threads make them in advance. A CPU has no cores to spare."""
     if device.type == "cpu":
         yield from map(make, steps)

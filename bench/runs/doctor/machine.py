@@ -20,7 +20,6 @@ from bench.store.space import free_space, megabytes, nearest_existing
 _REQUIRED = ("torch", "numba", "transformers", "pycolmap")
 _EXTRA_OF = {
     "gsplat": "cuda",
-    "spconv-cu126": "spconv",
     "open_clip_torch": "paper",
     "segment-anything": "paper",
     "viser": "view",

@@ -91,7 +91,7 @@ def _is_own_mask(path: Path) -> bool:
     try:
         with PIL.Image.open(path, formats=("PNG",)) as image:
             return _SIGNATURE.encode() in image.info.get("exif", b"")
-    except (OSError, ValueError, PIL.Image.DecompressionBombError):
+    except OSError, ValueError, PIL.Image.DecompressionBombError:
         return False
 
 

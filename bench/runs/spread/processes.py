@@ -77,7 +77,7 @@ class Processes:
     def _ended(self, slot: int, job: Ending) -> Ending:
         try:
             return Ending(job.index, job.log, self._workers[slot].connection.recv())
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             worker = self._workers.pop(slot)
             worker.process.join()
             return Ending(job.index, job.log, fault=worker.stop())
