@@ -78,7 +78,7 @@ def test_numpy_files_are_never_unpickled(tmp_path, marker, trap, name, is_bare):
 )
 def test_a_checkpoint_runs_nothing(tmp_path, marker, trap, load, is_zip):
     torch.save({"state_dict": trap}, tmp_path / "model.pt", _use_new_zipfile_serialization=is_zip)
-    with pytest.raises(InputError, match=r"model\.pt.*(plain weights|no state_dict|Weights only|mmap can only)"):
+    with pytest.raises(InputError, match=r"model\.pt.*(plain weights|no state_dict|[Ww]eights.only|mmap can only)"):
         load(tmp_path / "model.pt")
     assert not marker.exists()
 
