@@ -1,6 +1,10 @@
-"""Whole commands, as a user waits for them, and a text query on a loaded scene."""
+"""Whole commands, as a user waits for them, and a text query on a loaded scene.
+
+The large cases use the sample data, and take its priors and Gaussians from the stage cache, or long to make them.
+"""
 
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -13,61 +17,105 @@ import bench
 from benchmarks.timing import least_seconds, report
 
 ROOT = Path(__file__).parents[1]
-GOLDEN = ROOT / "tests" / "golden" / "lerf_ovs"
-TINY = ["--set", "data.size=tiny", "--set", "priors=oracle", "--set", "geometry.steps=300"]
-COMMANDS = {
-    "help": ["--help"],
-    "list": ["list"],
-    "score": [
-        "score",
-        "--dataset",
-        "lerf_ovs",
-        "--protocol",
-        "lerf-3d",
-        "--data",
-        GOLDEN / "data",
-        "--predictions",
-        GOLDEN / "predictions",
-    ],
-    "table": ["table", "treegs-table-1", "--out", ROOT / "reports" / "records"],
-    "cached-run": ["run", "--method", "treegs", "--dataset", "synthetic", *TINY],
-    "doctor": ["doctor"],
-    "cache": ["cache"],
-    "data-check": ["data", "check", "--dataset", "scannet", "--data", GOLDEN.with_name("scannet") / "data"],
+PROGRAM = Path(sys.executable).with_name("bench")
+TINY = {"data.size": "tiny", "priors": "oracle", "geometry.steps": 300}
+TINY_OPTIONS = " ".join(f"--set {key}={value}" for key, value in TINY.items())
+TINY_RUN = f"run --method treegs --dataset synthetic {TINY_OPTIONS}"
+SMALL = {
+    "help": "--help",
+    "list": "list",
+    "cache": "cache",
+    "doctor": "doctor",
+    "data check": "data check --dataset scannet --data {golden}/scannet/data",
+    "score": "score --dataset lerf_ovs --protocol lerf-3d --data {golden}/lerf_ovs/data "
+    "--predictions {golden}/lerf_ovs/predictions",
+    "table": "table treegs-table-1 --out {run}/..",
+    "report": "report --out {run}/.. --to {new}",
+    "pack": "pack {new}.jsonl.xz --out {run}/..",
+    "compare": "compare {run} {run}",
+    "run": TINY_RUN,
+    "ablate": f"ablate treegs-table-4 {TINY_OPTIONS} --dataset synthetic --dry-run",
+    "export": "export --dataset synthetic --set data.size=tiny --out {new}",
+    "select": "select {run} mug --export {new}.ply",
+    "view": "view {run} --port 0",
+    "check": "check treelift",
+    "conform": "conform treelift",
 }
+LARGE = {
+    "cache": "cache",
+    "data check": "data check --dataset scannet --data {data}/rooms --set data.split=all",
+    "score": "score --dataset lerf_ovs --protocol lerf-3d --data {data}/photos --scene kitchen "
+    "--predictions {run}/predictions",
+    "table": "table treegs-table-1 --out {records}",
+    "report": "report --out {records} --to {new}",
+    "pack": "pack {new}.jsonl.xz --out {records}",
+    "compare": "compare {run} {run}",
+    "run": "run --method treelift --dataset lerf_ovs --data {data}/photos --scene kitchen",
+    "ablate": "ablate treelift --dataset lerf_ovs --data {data}/photos --dry-run",
+    "export": "export --dataset scannet --data {data}/rooms --scene scene9200_00 --out {new}",
+    "select": "select {run} bulldozer --export {new}.ply",
+    "view": "view {run} --port 0",
+}
+WITH_TORCH = {"doctor", "run", "ablate", "export", "select", "view", "check", "conform"}
 
 
-def command(arguments, folder, **variables):
-    program = Path(sys.executable).with_name("bench")
-    return subprocess.run(
-        [program, *arguments], cwd=folder, env=os.environ | variables, capture_output=True, text=True, check=True
-    )
+def command(line, folder, places=None, **variables):
+    """Its output. A viewer is stopped once it has given its address."""
+    places = {"golden": ROOT / "tests" / "golden", "records": ROOT / "reports" / "records", **(places or {})}
+    words = [word.format(**places, new=time.time_ns()) for word in shlex.split(line)]
+    options = {"cwd": folder, "env": os.environ | variables, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([PROGRAM, *words], text=True, **options) as process:
+        output = []
+        for text in process.stdout:
+            output.append(text)
+            if text.startswith("Open http"):
+                process.kill()
+                return "".join(output)
+    assert process.returncode == 0, "".join(output[-20:])
+    return "".join(output)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_command(benchmark, tmp_path, name):
-    imports = command(COMMANDS[name], tmp_path, PYTHONPROFILEIMPORTTIME="1").stderr
-    benchmark.pedantic(command, (COMMANDS[name], tmp_path), rounds=3)
-    imports_torch = any(line.split("|")[-1].strip() == "torch" for line in imports.splitlines())
-    report(benchmark, seconds=benchmark.stats["min"], imports_torch=imports_torch)
-    assert imports_torch == (name in ("cached-run", "doctor"))
+def time_command(benchmark, name, line, folder, **places):
+    """The first call fills the caches."""
+    imports = command(line, folder, places, PYTHONPROFILEIMPORTTIME="1")
+    benchmark.pedantic(command, (line, folder, places), rounds=2)
+    report(benchmark, seconds=benchmark.stats["min"])
+    assert any(text.split("|")[-1].strip() == "torch" for text in imports.splitlines()) == (name in WITH_TORCH)
+
+
+@pytest.fixture(scope="module")
+def small_run(tmp_path_factory):
+    return bench.run("treegs", "synthetic", settings=TINY, out=tmp_path_factory.mktemp("runs")).folder
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_small(benchmark, tmp_path, small_run, name):
+    time_command(benchmark, name, SMALL[name], tmp_path, run=small_run)
+
+
+@pytest.mark.usefixtures("users_cache")
+@pytest.mark.parametrize("name", LARGE)
+def test_large(benchmark, tmp_path, sample_data, name):
+    run = bench.run("treelift", "lerf_ovs", data=sample_data / "photos", scenes="kitchen", out=tmp_path).folder
+    time_command(benchmark, name, LARGE[name], tmp_path, run=run, data=sample_data)
 
 
 def test_a_second_run_compiles_nothing(tmp_path):
     first, second = ({"BENCH_CACHE": str(tmp_path / name), "NUMBA_DEBUG_CACHE": "1"} for name in "ab")
-    command(COMMANDS["cached-run"], tmp_path, **first)
-    log = command(COMMANDS["cached-run"], tmp_path, **second).stdout
+    command(TINY_RUN, tmp_path, **first)
+    log = command(TINY_RUN, tmp_path, **second)
     assert "data loaded" in log
     assert "data saved" not in log
 
 
 @pytest.mark.usefixtures("users_cache")
 def test_selecting_again(benchmark, sample_data, tmp_path):
-    """The capture's fit is in the stage cache, or takes long to make."""
-    arguments, numbers = ["select", sample_data / "photos" / "bear", "--export", "bear.ply"], count(time.time_ns())
-    command([*arguments, "bear statue"], tmp_path)
-    benchmark.pedantic(command, ([*arguments, "bear statue"], tmp_path), rounds=2)
-    new = least_seconds(lambda: command([*arguments, f"bear statue {next(numbers) % 999}"], tmp_path), 1, time.time)
+    def select(text):
+        command(f"select {{data}}/photos/kitchen '{text}' --export {{new}}.ply", tmp_path, {"data": sample_data})
+
+    select("bulldozer")
+    benchmark.pedantic(select, ("bulldozer",), rounds=2)
+    new = least_seconds(lambda: select(f"bulldozer {time.time_ns() % 999}"), 1, time.time)
     report(benchmark, known_text_seconds=benchmark.stats["min"], new_text_seconds=new)
 
 

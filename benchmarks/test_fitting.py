@@ -80,8 +80,10 @@ def compare(benchmark, monkeypatch, whole):
         short = fast_fit(capture, psnr_of, CONFIG.steps // 4)
         default = benchmark.pedantic(fast_fit, (capture, psnr_of, CONFIG.steps))
         history = standard_fit(capture, psnr_of, default, monkeypatch)
+    # The peer falls back whenever it resets its opacities, so if it was stopped short, its best stands for it.
+    at_best = history[-1]._replace(psnr=max(progress.psnr for progress in history))
     for name, ours in (("default", default), ("short", short)):
-        peer = next((progress for progress in history if progress.psnr >= ours.psnr), history[-1])
+        peer = next((progress for progress in history if progress.psnr >= ours.psnr), at_best)
         figures = ours._asdict() | {f"peer_{key}": value for key, value in peer._asdict().items()}
         figures["ratio" if peer.psnr >= ours.psnr else "ratio_at_least"] = peer.seconds / ours.seconds
         report(benchmark, **{f"{name}_{key}": value for key, value in figures.items()})

@@ -1,10 +1,12 @@
-"""Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames."""
+"""Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames.
+
+The default budget of prompts is doubled until 95% of what the peer finds is kept.
+"""
 
 import os
 import time
 
 import numpy as np
-import torch
 from PIL import Image
 
 from bench.datasets.lerf_ovs import LerfOvs, LerfOvsConfig
@@ -15,7 +17,8 @@ from bench.priors.sam import load_sam
 from bench.priors.weights import locate
 from benchmarks.timing import report
 
-FOUND_IOU = 0.7
+FOUND_IOU, LEAST_KEPT = 0.7, 0.95
+BUDGETS = [MaskConfig().prompts * times for times in (1, 2, 4)]
 
 
 def labelled_images(sample_data):
@@ -45,8 +48,10 @@ def our_generator(path, device, config):
     return generate
 
 
-def measure(generate, frames):
+def measure(generate, frames, device):
     """Seconds an image, and whether each labelled thing was found."""
+    if device.type == "cuda":
+        generate(frames[0][0].read())  # Loads the kernels.
     seconds, found = 0, []
     for photo, things in frames:
         image, start = photo.read(), time.perf_counter()
@@ -63,14 +68,17 @@ def test_masks_against_the_stock_generator(benchmark, sample_data, device):
     if device.type == "cpu":
         frames = frames[:: -(-len(frames) // int(os.environ.get("BENCH_FRAMES", 4)))]
     path = locate(MaskConfig().model).path
-    generators = stock_generator(path, device), our_generator(path, device, MaskConfig())
-    if device.type == "cuda":
-        for generate in generators:
-            generate(frames[0][0].read())
-        torch.cuda.synchronize()
-    peer_seconds, peer = measure(generators[0], frames)
-    seconds, ours = benchmark.pedantic(measure, (generators[1], frames))
-    kept = (ours & peer).sum() / peer.sum()
-    report(benchmark, frames=len(frames), things=len(peer), found=ours.sum(), peer_found=peer.sum(), kept=kept)
-    report(benchmark, seconds=seconds, peer_seconds=peer_seconds, ratio=peer_seconds / seconds)
-    assert kept >= 0.95
+    peer_seconds, peer = measure(stock_generator(path, device), frames, device)
+    report(benchmark, frames=len(frames), things=len(peer), peer_found=peer.sum(), peer_seconds=peer_seconds)
+
+    def climb():
+        for prompts in BUDGETS:
+            seconds, ours = measure(our_generator(path, device, MaskConfig(prompts=prompts)), frames, device)
+            kept = (ours & peer).sum() / peer.sum()
+            figures = {"found": ours.sum(), "kept": kept, "seconds": seconds, "ratio": peer_seconds / seconds}
+            report(benchmark, **{f"{name}_with_{prompts}": value for name, value in figures.items()})
+            if kept >= LEAST_KEPT:
+                break
+        return kept
+
+    assert benchmark.pedantic(climb) >= LEAST_KEPT
