@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -11,6 +12,7 @@ from plyfile import PlyData, PlyElement, PlyParseError
 
 from bench.errors import InputError, abridged
 from bench.scene.points import PointCloud
+from bench.store.digest import file_digest
 
 _COLOURS = ("red", "green", "blue")
 _GREY = 128
@@ -22,7 +24,7 @@ def read_ply(path: Path, triangles: bool = False) -> PlyData:
     try:
         header = _checked_header(path)
         lengths = {"face": {"vertex_indices": 3}} if triangles else {}
-        ply = _read_text(path) if header.text else PlyData.read(path, known_list_len=lengths)
+        ply = _read_text(path, file_digest(path)) if header.text else PlyData.read(path, known_list_len=lengths)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
@@ -93,7 +95,9 @@ def _checked_header(path: Path) -> PlyData:
     return header
 
 
-def _read_text(path: Path) -> PlyData:
+@lru_cache(4)
+def _read_text(path: Path, _digest: str) -> PlyData:
+    """Remembered by content, since plyfile parses text row by row and each run of a study reads the same files."""
     with path.open(encoding="utf-8-sig") as file, TemporaryFile("w+", encoding="utf-8") as copy:
         copy.writelines(_tidied(file))
         copy.seek(0)

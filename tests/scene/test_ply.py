@@ -144,3 +144,9 @@ def test_a_few_broken_gaussians_turn_transparent_and_keep_their_places(tmp_path,
     assert read.scales[7, 0] < 1e-9
     assert torch.equal(read.means[1:], gaussians.means[1:])
     torch.testing.assert_close(vars(read[8:]), vars(gaussians[8:]), atol=0, rtol=0)
+
+
+def test_a_text_file_is_read_anew_once_it_changes(tmp_path):
+    for x in (1.0, 5.0, 1.0):
+        path = write_vertex(tmp_path / "points.ply", POINT | {"x": x}, text=True)
+        assert read_points(path).positions.tolist() == [[x, 2, 3]]
