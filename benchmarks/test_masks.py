@@ -1,6 +1,6 @@
 """Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames.
 
-The default budget of prompts is doubled until 95% of what the peer finds is kept.
+The default must keep 95% of what the peer finds. Larger budgets of prompts are reported beside it.
 """
 
 import os
@@ -18,7 +18,6 @@ from bench.priors.weights import locate
 from benchmarks.timing import report
 
 FOUND_IOU, LEAST_KEPT = 0.7, 0.95
-BUDGETS = [MaskConfig().prompts * times for times in (1, 2, 4)]
 
 
 def labelled_images(sample_data):
@@ -71,14 +70,15 @@ def test_masks_against_the_stock_generator(benchmark, sample_data, device):
     peer_seconds, peer = measure(stock_generator(path, device), frames, device)
     report(benchmark, frames=len(frames), things=len(peer), peer_found=peer.sum(), peer_seconds=peer_seconds)
 
-    def climb():
-        for prompts in BUDGETS:
-            seconds, ours = measure(our_generator(path, device, MaskConfig(prompts=prompts)), frames, device)
-            kept = (ours & peer).sum() / peer.sum()
-            figures = {"found": ours.sum(), "kept": kept, "seconds": seconds, "ratio": peer_seconds / seconds}
-            report(benchmark, **{f"{name}_with_{prompts}": value for name, value in figures.items()})
-            if kept >= LEAST_KEPT:
-                break
+    def kept_with(prompts):
+        seconds, ours = measure(our_generator(path, device, MaskConfig(prompts=prompts)), frames, device)
+        kept = (ours & peer).sum() / peer.sum()
+        figures = {"found": ours.sum(), "kept": kept, "seconds": seconds, "ratio": peer_seconds / seconds}
+        report(benchmark, **{f"{name}_with_{prompts}": value for name, value in figures.items()})
         return kept
 
-    assert benchmark.pedantic(climb) >= LEAST_KEPT
+    default = MaskConfig().prompts
+    kept = benchmark.pedantic(kept_with, (default,))
+    for times in (2, 4):
+        kept_with(times * default)
+    assert kept >= LEAST_KEPT

@@ -19,7 +19,7 @@ class BackboneConfig(Config):
     norm_momentum: float = Field(0.01, gt=0, le=1)
     """Momentum of batch norm's running statistics. A short schedule needs more for them to settle."""
     spconv: bool = False
-    """Run submanifold convolutions through spconv when on CUDA. It needs the `spconv` extra."""
+    """Run submanifold convolutions through spconv when on CUDA. It must be built from its source."""
 
     @model_validator(mode="after")
     def _stem_is_centred(self) -> Self:
