@@ -1,6 +1,6 @@
 """Adaptive prompting beside the stock automatic generator at 32x32, with the same weights, on labelled frames.
 
-The default must keep 95% of what the peer finds. Larger budgets of prompts are reported beside it.
+The default must keep 95% of what the peer finds. Other budgets of prompts are reported beside it.
 """
 
 import os
@@ -79,6 +79,6 @@ def test_masks_against_the_stock_generator(benchmark, sample_data, device):
 
     default = MaskConfig().prompts
     kept = benchmark.pedantic(kept_with, (default,))
-    for times in (2, 4):
-        kept_with(times * default)
+    for prompts in (default // 2, default * 2):
+        kept_with(prompts)
     assert kept >= LEAST_KEPT

@@ -14,7 +14,7 @@ class MaskConfig(Config):
     """SAM or SAM 2: a Hugging Face name, a folder, or a segment-anything .pth file."""
     prompting: Literal["adaptive", "grid"] = "adaptive"
     """`grid` is LangSplat's: a grid of points on the image and on four crops."""
-    prompts: PositiveInt = 96
+    prompts: PositiveInt = 128
     """Most prompts for an image (adaptive), or points in each square grid."""
     min_iou: float = Field(0.8, ge=0, le=1)
     """Least IoU that SAM must predict for a mask."""
@@ -24,6 +24,11 @@ class MaskConfig(Config):
     """Larger images are shrunk to this first."""
     max_views: NonNegativeInt = 32
     """Segment at most this many views, evenly spaced; 0 is all."""
+
+    @property
+    def version(self) -> int:
+        """It rises whenever the same settings would give other masks."""
+        return {"adaptive": 2, "grid": 1}[self.prompting]
 
 
 class EmbeddingConfig(Config):

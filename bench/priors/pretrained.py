@@ -16,7 +16,6 @@ from bench.priors.weights import locate
 from bench.scene.view import View
 from bench.store.cache import Arrays, Cache, Entry
 
-_MASKS_VERSION = 1
 _EMBEDDINGS_VERSION = 1
 _GRID = "bench.priors.grid:grid_masks"
 
@@ -62,5 +61,5 @@ class PretrainedPriors:
         generate = adaptive_masks if self.config.prompting == "adaptive" else resolve_name(_GRID)
         camera = view.camera.within(self.config.max_side)
         settings = self.config.model_dump(exclude={"model", "max_views"})
-        inputs = (_MASKS_VERSION, self.weights.fingerprint, settings, view.photo.fingerprint())
+        inputs = (self.config.version, self.weights.fingerprint, settings, view.photo.fingerprint())
         return self.cache.entry("masks", inputs, lambda: vars(generate(self.sam, view.image(camera), self.config)))

@@ -33,6 +33,9 @@ class Sam(ABC):
     def _encode(self, pixels: Float[Tensor, "1 3 1024 1024"]) -> Any: ...
 
     @abstractmethod
+    def _feature_map(self) -> Float[Tensor, "c side side"]: ...
+
+    @abstractmethod
     def _decode(self, points: Float[Tensor, "prompts 1 2"]) -> tuple[Tensor, Tensor]: ...
 
     @torch.inference_mode()
@@ -44,6 +47,12 @@ class Sam(ABC):
         pixels = (torch.from_numpy(resized) - torch.tensor(_MEAN)) / torch.tensor(_STD)
         pixels = functional.pad(pixels, (0, 0, 0, _INPUT_SIDE - self._extent[0], 0, _INPUT_SIDE - self._extent[1]))
         self._embedding = self._encode(pixels.permute(2, 0, 1)[None].to(self.device, self.dtype))
+
+    def features(self) -> Float[Tensor, "rows columns c"]:
+        """The encoder's feature map, without the padding."""
+        features = self._feature_map().permute(1, 2, 0)
+        columns, rows = np.round(self._extent * len(features) / _INPUT_SIDE).clip(min=1).astype(int)
+        return features[:rows, :columns].float()
 
     @torch.inference_mode()
     def prompt(
@@ -83,6 +92,9 @@ class _TransformersSam(Sam):
         image = features[0].float() + model.prompt_encoder.no_mask_embed.weight.view(-1, 1, 1)
         return ImageDecoder(model.mask_decoder, image, model.get_image_wide_positional_embeddings()[0].float())
 
+    def _feature_map(self) -> Tensor:
+        return self._embedding.image.T.unflatten(1, (self._embedding.side, -1))
+
     def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         return self._embedding(_prompt_codes(self.model, points)[0][0])
 
@@ -100,6 +112,10 @@ class _TransformersSam2(Sam):
 
     def _encode(self, pixels: Tensor) -> Any:
         return self.model.get_image_embeddings(pixels), self.model.get_image_wide_positional_embeddings().to(self.dtype)
+
+    def _feature_map(self) -> Tensor:
+        features, _ = self._embedding
+        return features[-1][0]
 
     def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         features, positions = self._embedding
@@ -141,6 +157,9 @@ class _CheckpointSam(Sam):
 
     def _encode(self, pixels: Tensor) -> Any:
         return self.model.image_encoder(pixels)
+
+    def _feature_map(self) -> Tensor:
+        return self._embedding[0]
 
     def _decode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         encoder = self.model.prompt_encoder

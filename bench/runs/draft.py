@@ -42,6 +42,7 @@ class Draft:
             protocol_version=plan.protocol.version,
             method_version=plan.method.version,
             geometry_version=plan.geometry_version,
+            masks_version=plan.masks_version,
             config=plan.settings.flattened(),
             changed=plan.changed,
             models={"method": plan.source} if plan.source else {},

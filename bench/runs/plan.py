@@ -53,6 +53,11 @@ class Plan[AnyMethod: Method | TrainedMethod]:
     def geometry_version(self) -> int:
         return SCAN_FIT_VERSION if self.entry.is_trained else FIT_VERSION
 
+    @property
+    def masks_version(self) -> int:
+        uses_sam = not self.entry.is_trained and self.settings.priors == "sam"
+        return self.settings.masks.version if uses_sam else 1
+
     def open_split(self, split: str) -> Dataset:
         config = self.settings.data.changed({"split": split})
         return DATASETS[self.dataset_name].open(self.dataset_name, self.data, config)

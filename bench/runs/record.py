@@ -68,6 +68,8 @@ class Record(BaseModel):
     method_version: int | None = None
     geometry_version: int = 1
     """Of the fit of the Gaussians, if the run has one."""
+    masks_version: int = 1
+    """Of the way that SAM is prompted, if the run uses it."""
     config: dict[str, Any] = {}
     changed: list[str] = []
     """The keys of `config` that differ from the preset."""

@@ -32,7 +32,7 @@ def was_idle(records: Iterable[Record]) -> bool:
 
 
 def agreeing(records: Iterable[Record], timed: bool = False) -> list[list[Record]]:
-    """Groups whose members had the same data, fit and pretrained models, and if `timed` the same machine."""
+    """Groups whose members had the same data, fit, prompting and pretrained models, and if `timed` the same machine."""
     groups: list[tuple[Facts, list[Record]]] = []
     for record in records:
         own = _facts(record) | ({"hardware": hardware_of(record)} if timed and record.environment else {})
@@ -78,6 +78,7 @@ def _facts(record: Record) -> Facts:
         subset = tuple(str(record.config.get(key) or "") for key in _TRAINING_SUBSET)
         facts["training", data, subset] = record.training.fingerprints.get("truth")
     facts["fit", record.training is None] = record.geometry_version
+    facts["masks", record.config.get("priors"), record.config.get("masks.prompting")] = record.masks_version
     for role, revision in record.models.items():
         if model := record.config.get(f"{role}.model"):
             facts["model", role, model] = revision

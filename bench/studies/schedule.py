@@ -92,8 +92,8 @@ class Schedule:
         # A record has no hash of these files. The stage cache has, so running again costs little.
         if any(map(record.config.get, _FILE_SETTINGS)) or record.config.get("priors") == "langsplat":
             return False
-        code = record.method_version, record.geometry_version, record.models.get("method", "")
-        has_this_code = code == (plan.method.version, plan.geometry_version, plan.source)
+        code = record.method_version, record.geometry_version, record.masks_version, record.models.get("method", "")
+        has_this_code = code == (plan.method.version, plan.geometry_version, plan.masks_version, plan.source)
         if record.failed or not has_this_code or set(record.scenes) != set(expected):
             return False
         if not all(own.items() <= record.details[scene].fingerprints.items() for scene, own in expected.items()):

@@ -57,6 +57,7 @@ class Worker:
             protocol_version=plan.protocol.version,
             method_version=plan.method.version,
             geometry_version=plan.geometry_version,
+            masks_version=plan.masks_version,
             config={**arm.defaults, **arm.settings},
             changed=plan.changed,
         )

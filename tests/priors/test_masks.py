@@ -27,6 +27,9 @@ class ColourSam(Sam):
     def _encode(self, pixels):
         return pixels[0, :, 2::4, 2::4]
 
+    def _feature_map(self):
+        return self._embedding[:, 2::4, 2::4]
+
     def _decode(self, points):
         self.prompts += len(points)
         x, y = (points[:, 0] / 4).long().T
@@ -56,8 +59,18 @@ def test_adaptive_prompting_finds_thin_things_and_nested_parts_cheaply():
 
 def test_the_budget_of_prompts_is_kept():
     sam = ColourSam()
-    adaptive_masks(sam, toy(), MaskConfig(prompts=11))
+    adaptive_masks(sam, np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8), MaskConfig(prompts=11))
     assert sam.prompts == 11
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 900), (900, 3)], ids=str)
+@pytest.mark.parametrize("pads", [False, True])
+def test_an_image_of_any_shape_is_segmented(shape, pads):
+    sam = ColourSam()
+    sam.pads = pads
+    masks = adaptive_masks(sam, np.full((*shape, 3), 255, np.uint8), MaskConfig(prompts=2))
+    assert masks.labels.shape == (3, *shape)
+    assert sam.prompts > 0
 
 
 def test_an_image_with_no_acceptable_mask_has_none():

@@ -58,6 +58,7 @@ def test_sam_outlines_the_thing_under_a_point(name, frame):
     sam.look_at(view.image())
     logits, _ = sam.prompt(np.median(np.argwhere(truth), axis=0)[None, ::-1] / truth.shape[::-1])
     assert max(iou(mask, truth) for mask in (sam.resize(logits[0], *truth.shape) > 0).numpy()) > 0.85
+    assert sam.features().shape == (48 if sam.pads else 64, 64, 256)
 
 
 @pytest.mark.models
@@ -85,6 +86,7 @@ def test_a_pth_checkpoint_gives_the_masks_of_its_own_package(tmp_path, frame, mo
     logits, our_quality = sam.prompt(np.array([[0.25, 0.75]]))
     np.testing.assert_allclose(our_quality[0], quality, atol=1e-3)
     assert np.corrcoef(sam.resize(logits[0], 288, 384).ravel(), expected.ravel())[0, 1] > 0.95
+    assert np.corrcoef(sam.features().ravel(), predictor.features[0, :, :48].permute(1, 2, 0).ravel())[0, 1] > 0.95
 
 
 @pytest.mark.parametrize("name", ["", "open_clip_model.safetensors"])

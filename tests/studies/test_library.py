@@ -54,6 +54,7 @@ def test_a_setting_newer_than_the_record_counts_at_its_default():
         {"data": "other photographs of a scene of that name"},
         {"models": {"masks": "sam@new"}},
         {"geometry_version": 2},
+        {"masks_version": 2},
         {"preset": "paper", "config": {}},
     ],
     ids=str,
