@@ -1,5 +1,6 @@
 """LERF-OVS's label files: one JSON file of polygons for each labelled frame."""
 
+import unicodedata
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -52,7 +53,8 @@ def read_labels(path: Path) -> LabelledFrame:
     labels = read_json(path, _Labels, "a LERF-OVS label file")
     queries: dict[str, list[_Polygon]] = defaultdict(list)
     for polygon in labels.objects:
-        queries[" ".join(polygon.category.split())].append(polygon)  # A stray space does not make another query.
+        # A stray space does not make another query, and neither does an accent that was saved apart from its letter.
+        queries[unicodedata.normalize("NFC", " ".join(polygon.category.split()))].append(polygon)
     if len(queries) * labels.info.width * labels.info.height > _MAX_MASK_PIXELS:
         raise InputError(
             f"{path} has {len(queries)} queries of {labels.info.width}x{labels.info.height} pixels, over the limit of "

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from bench.errors import InputError, look_up
 from bench.runs.plan import make_plan
@@ -37,7 +37,7 @@ class Case(BaseModel):
     scale: str = "whole"
     settings: dict[str, Any] = {}
     metric: str = "miou"
-    measured: list[float] = []
+    measured: list[FiniteFloat] = []
 
 
 class Expectations(BaseModel):

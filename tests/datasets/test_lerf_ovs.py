@@ -57,6 +57,12 @@ def test_polygons_of_one_query_unite_and_keep_their_boxes(root):
     assert frame.boxes["mug"].tolist() == [[0, 1, 5, 5], [2, 1, 5.9, 4.9]]
 
 
+def test_an_accent_saved_apart_from_its_letter_makes_no_other_query(root):
+    write_labels(root, [square("poign\u00e9e"), square("poigne\u0301e", x=2)])
+    (frame,) = LerfOvs(root).labelled_frames("desk")
+    assert {query: mask.sum() for query, mask in frame.masks.items()} == {"poign\u00e9e": 20}
+
+
 def test_frames_come_in_natural_order_and_stray_files_are_ignored(root):
     for name in ("f10.json", "f2.JSON", "._f2.json"):
         write_labels(root, [square()], name)

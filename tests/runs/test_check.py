@@ -71,3 +71,11 @@ def test_users_calibrate_and_check_their_own_cases(tmp_path):
     file.write_text(json.dumps(written))
     result = invoke("--expected", file)
     assert (result.exit_code, result.output.split()[:2]) == (1, ["FAILED", "mine"])
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_an_expected_value_that_is_not_finite_is_refused(tmp_path, value):
+    file = tmp_path / "expected.json"
+    file.write_text(json.dumps({"cases": {"mine": {"method": "lift", "measured": [0.5, value, 0.5]}}}))
+    with pytest.raises(InputError, match="finite"):
+        next(check.check(file))
