@@ -37,7 +37,7 @@ from benchmarks.timing import report, threads
 
 DEFAULT = PRESETS["default"]
 SEEDS = (0, 1, 2)
-QUICK = {"region": "visible", "rays": 4096}
+QUICK = {"region": "visible", "rays": 1024}
 VIEWS_AT_STEPS = {25: 4, 70: 12, 100: 16, 200: 24}
 OUR_LADDER = [(steps, QUICK | {"views": views}) for steps, views in VIEWS_AT_STEPS.items()] + [(300, {"rays": 6144})]
 LITERAL_STEPS = (10, 20, 40, 80, 160, 300)
